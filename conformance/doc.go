@@ -1,0 +1,8 @@
+// Package conformance holds the test suites that every store and every HTTP adapter must
+// pass, whether it is part of idemkit or not. Each suite is one call in an ordinary test.
+// Its cases are subtests, and a failure states the rule that was broken.
+//
+// [TestStore] checks an [idem.Store] against its contract, and then runs the engine on it.
+//
+// The package imports no backend, store client or framework.
+package conformance
