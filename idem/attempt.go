@@ -1,0 +1,71 @@
+package idem
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+)
+
+// An Attempt describes one run of the work.
+type Attempt struct {
+	// Request is the request being served. Passed to [Do] or [DoTx] on another store, it guards
+	// the same request there. For an HTTP request, Payload is an opaque stand-in for its fingerprint.
+	Request Request
+
+	// Number counts from 1.
+	Number int
+
+	// Previous is how the attempt before ended: [StateRetryable] or [StateUnknown], and
+	// [StateNone] if there was none.
+	Previous State
+
+	// ProviderKey is an idempotency key to pass on, to a payment provider for instance. It is a
+	// UUID derived from the store key and the fingerprint, the same in every attempt and release.
+	ProviderKey string
+}
+
+// AttemptFrom returns the innermost attempt that ctx belongs to, if any.
+func AttemptFrom(ctx context.Context) (Attempt, bool) {
+	c := claimFrom(ctx)
+	if c == nil {
+		return Attempt{}, false
+	}
+	attempt := Attempt{ProviderKey: providerKey(c.key, c.fingerprint)}
+	if c.request != nil {
+		attempt.Request = *c.request
+	} else {
+		id := splitStoreKey(c.key)
+		attempt.Request = Request{id.Operation, id.Scope, id.Key, inherited{id.Kind, c.fingerprint}}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	attempt.Number, attempt.Previous = c.rec.attempt, c.rec.previous
+	return attempt, true
+}
+
+func providerKey(storeKey string, fp Fingerprint) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "idemkit provider key 1 %s %d %x", storeKey, fp.Scheme, fp.Sum))
+	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80 // version 8 of RFC 9562
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+// Irreversible records that the work is about to take a step that cannot be undone. From
+// then on any failure is final, [WithRerun] does not apply, and a token is not handed back.
+//
+// The mark is in the store when Irreversible returns nil. After an error, do not take the
+// step: return the error, and the key can be retried. On a route whose key is optional, a
+// request without one gets [ErrNoAttempt]. Inside [DoTx] nothing is stored before the commit,
+// so Irreversible fails there; take such steps outside the transaction.
+func Irreversible(ctx context.Context) error {
+	c := claimFrom(ctx)
+	switch {
+	case c == nil || c.finished.Load():
+		return ErrNoAttempt
+	case c.engine.tx != nil:
+		return errors.New("idem: Irreversible cannot be stored inside a transaction: take the step outside DoTx")
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	return c.extend(flagIrreversible)
+}

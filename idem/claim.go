@@ -1,0 +1,222 @@
+package idem
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Claim is the right to run one attempt, from [Engine.Begin] to [Claim.Finish]. Its lease
+// renews by itself in between.
+type Claim struct {
+	// Fixed by Begin.
+	engine       *Engine
+	parent       context.Context
+	key          string // the store key
+	method, path string
+	request      *Request
+	fingerprint  Fingerprint
+	recover      func(context.Context) (Result, error)
+	owner        ownerID
+	token        bool
+	detach       bool
+	background   bool
+	running      bool
+	prior        record // stands for what the key held before the claim
+
+	// Used by one writer at a time: Begin, then whoever holds the pen.
+	last     []byte // the value that the key is believed to hold
+	seq      uint64
+	first    [recordOverhead]byte // backs the first value
+	contexts [2]storeContext      // back the first store calls; never reused, as a store may keep one
+	calls    int
+	txErr    error
+	doubted  bool // the observer has been told of an unknown outcome
+
+	mu  sync.Mutex
+	rec record // the lease last stored; changed under mu and with the pen
+	lease
+	cause    error // why the work's context has ended
+	cancel   atomic.Pointer[canceller]
+	disowned atomic.Bool // an inner guard knows that the key belongs to another request
+	finished atomic.Bool
+	lost     atomic.Bool // the observer has been told
+}
+
+func (e *Engine) newClaim(ctx context.Context, call *Call) *Claim {
+	// One allocation copies all the strings, which some frameworks reuse.
+	var buf [256]byte
+	b := appendStoreKey(buf[:0], e.prefix, call.ID)
+	keyEnd, methodEnd := len(b), len(b)+len(call.Method)
+	text := string(append(append(b, call.Method...), call.Path...))
+
+	c := &Claim{
+		engine: e, parent: ctx, key: text[:keyEnd], method: text[keyEnd:methodEnd], path: text[methodEnd:],
+		request: call.request, fingerprint: call.Fingerprint, recover: call.Recover,
+		token: call.ID.Kind == KindToken, detach: call.Detach || call.Background, background: call.Background,
+	}
+	c.penFree.L = &c.mu
+	rand.Read(c.owner[:])
+	if e.observer != nil {
+		c.parent = e.observer.Begin(ctx, splitStoreKey(c.key))
+	}
+	return c
+}
+
+func (c *Claim) storeContext() context.Context {
+	if c.calls++; c.calls <= len(c.contexts) {
+		return c.engine.bounded(c.parent, &c.contexts[c.calls-1])
+	}
+	return c.engine.bounded(c.parent, new(storeContext))
+}
+
+// acquire tries to put the lease next in place of seen.
+func (c *Claim) acquire(seen *sighting, next record) (won bool, err error) {
+	if c.background && !c.engine.jobs.add(c) {
+		return false, ErrBusy
+	}
+	c.prior, c.last = standIn(seen), seen.value
+	return c.contend(seen, next)
+}
+
+// contend writes the lease next and starts to renew it. If another writer was faster, it
+// leaves that one's record in seen. A write whose fate is unknown is withdrawn.
+func (c *Claim) contend(seen *sighting, next record) (won bool, err error) {
+	ctx := sooner(c.parent, c.storeContext())
+	err = c.writeLease(ctx, next, seen)
+	if err != nil && !errors.Is(err, ErrLeaseLost) && !errors.Is(err, ErrStoreFull) && c.engine.tx == nil {
+		// A broken connection fails fast, and a second write finds out what became of the first.
+		if ctx.Err() == nil {
+			err = c.writeLease(ctx, next, seen)
+		}
+		if err != nil && !errors.Is(err, ErrLeaseLost) {
+			c.engine.backlog.add(c, c.prior)
+		}
+	}
+	switch {
+	case err == nil:
+		c.startLease()
+		return true, nil
+	case errors.Is(err, ErrLeaseLost):
+		return false, nil
+	default:
+		return false, unavailable(err)
+	}
+}
+
+// write stores rec as c's next value. It returns ErrLeaseLost, and the record in its way
+// in seen, if c may not replace that.
+func (c *Claim) write(ctx context.Context, rec *record, ttl time.Duration, seen *sighting) error {
+	c.seq++
+	rec.owner, rec.seq = c.owner, c.seq
+	buf := c.first[:0]
+	if c.seq > 1 {
+		buf = make([]byte, 0, recordOverhead+len(rec.value)+len(rec.summary))
+	}
+	value := rec.encode(buf)
+	for range maxRounds {
+		applied, current, err := c.engine.put(ctx, c.key, c.last, value, ttl)
+		if err != nil {
+			return err
+		}
+		if applied {
+			c.last = value
+			return nil
+		}
+		if seen.set(current); !c.mayReplace(seen, rec) {
+			return ErrLeaseLost
+		}
+		c.last = current
+	}
+	return errContended
+}
+
+var errContended = errors.New("the record keeps changing")
+
+// mayReplace is the fence: it reports whether c may write rec over a value that it did not expect.
+func (c *Claim) mayReplace(seen *sighting, rec *record) bool {
+	switch found := &seen.rec; {
+	case seen.err != nil:
+		return false
+	case found.owner == c.owner: // an earlier write whose reply was lost
+		return true
+	case found.behalf == c.owner: // c was given up for dead, but no new attempt has begun
+		return !found.state.done() && (c.running || rec.state.open())
+	case rec.state == StateProcessing && !c.running: // a claim decides afresh
+		return false
+	case seen.value == nil: // the record vanished, or a doubtful claim has not arrived
+		return true
+	default: // it vanished, and another claim was withdrawn or released since
+		return found.state == StateNone && !rec.state.open()
+	}
+}
+
+// Finish ends the attempt with res, which it does not keep, and returns the state in which
+// that leaves the key. A [Result.State] that is not an ending counts as [StateUnknown].
+// Only the first call has an effect; later ones return [StateNone].
+//
+// Finish writes the outcome before it returns, whatever became of the caller's context. If
+// the store fails, the claim stands and the write is retried in the background, so the
+// caller should pass on the real result in any case.
+func (c *Claim) Finish(res Result) State {
+	if c.finished.Swap(true) {
+		return StateNone
+	}
+	c.engine.enter()
+	defer c.engine.leave()
+	c.stopLease()
+	rec := c.conclude(res)
+	if rec.state.done() && len(res.Value) > c.engine.policy.maxResult && c.engine.policy.maxResult > 0 {
+		c.log(slog.LevelWarn, "the result is over the size limit, so retries will not get it", &rec, "result_not_kept", nil)
+	}
+	var seen sighting
+	if err := c.settle(rec, &seen); errors.Is(err, ErrLeaseLost) {
+		c.reportLost(&seen)
+	}
+	c.report(&rec)
+	c.end()
+	return rec.state
+}
+
+// settle writes the record that ends c's lease, now or in the background.
+func (c *Claim) settle(rec record, seen *sighting) error {
+	if c.engine.tx != nil {
+		c.txErr = c.commit(rec, seen)
+		return c.txErr
+	}
+	err := c.writeEnding(&rec, seen)
+	if err != nil && !errors.Is(err, ErrLeaseLost) {
+		c.log(slog.LevelWarn, "the outcome could not be stored, and is retried in the background", &rec, "pending", err)
+		c.engine.backlog.add(c, rec)
+	}
+	return err
+}
+
+func (c *Claim) writeEnding(rec *record, seen *sighting) error {
+	ttl := c.engine.policy.retention // for a stand-in whose original's life was not read
+	if rec.state != StateNone && !rec.ends.IsZero() {
+		ttl = time.Until(rec.ends)
+	}
+	err := c.write(c.storeContext(), rec, ttl, seen)
+	if rec.value != nil && errors.Is(err, ErrStoreFull) {
+		c.log(slog.LevelWarn, "the result does not fit the store, so retries will not get it", rec, "result_not_kept", err)
+		rec.value = nil
+		err = c.write(c.storeContext(), rec, ttl, seen)
+	}
+	return err
+}
+
+// end frees what c holds in this process.
+func (c *Claim) end() {
+	c.Cancel(context.Canceled)
+	if c.background {
+		c.engine.jobs.remove(c)
+	}
+	if c.seq > 1 {
+		c.engine.watches.wake(c.key)
+	}
+}

@@ -1,0 +1,95 @@
+package idem
+
+import (
+	"context"
+	"time"
+)
+
+// Context returns the context for the work. [AttemptFrom] and [Irreversible] read it. It ends
+// when ownership is lost or about to be, at the run limit, and after [Claim.Finish].
+func (c *Claim) Context() context.Context { return (*workContext)(c) }
+
+// Cancel ends the work's context with cause. The claim stands until [Claim.Finish].
+func (c *Claim) Cancel(cause error) {
+	if cause == nil {
+		cause = context.Canceled
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cause == nil {
+		c.cause = cause
+		if k := c.cancel.Load(); k != nil {
+			k.end(cause)
+		}
+	}
+}
+
+// A workContext builds its cancellation at the first use, which much work never makes.
+type workContext Claim
+
+type claimKey struct{}
+
+func claimFrom(ctx context.Context) *Claim {
+	c, _ := ctx.Value(claimKey{}).(*Claim)
+	return c
+}
+
+type canceller struct {
+	ctx          context.Context
+	cancel       context.CancelCauseFunc
+	stopDeadline context.CancelFunc
+}
+
+func (k *canceller) end(cause error) {
+	k.cancel(cause)
+	if k.stopDeadline != nil {
+		k.stopDeadline()
+	}
+}
+
+func (w *workContext) live() context.Context {
+	if k := w.cancel.Load(); k != nil {
+		return k.ctx
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if k := w.cancel.Load(); k != nil {
+		return k.ctx
+	}
+	k := &canceller{ctx: w.parent}
+	if w.detach {
+		k.ctx = context.WithoutCancel(k.ctx)
+		if deadline, ok := w.Deadline(); ok {
+			k.ctx, k.stopDeadline = context.WithDeadline(k.ctx, deadline)
+		}
+	}
+	k.ctx, k.cancel = context.WithCancelCause(k.ctx)
+	if w.cause != nil {
+		k.end(w.cause)
+	}
+	w.cancel.Store(k)
+	return k.ctx
+}
+
+func (w *workContext) Done() <-chan struct{} { return w.live().Done() }
+func (w *workContext) Err() error            { return w.live().Err() }
+
+// String keeps fmt from printing the claim's fields, which other goroutines write.
+func (w *workContext) String() string { return "idem.Claim.Context" }
+
+func (w *workContext) Deadline() (time.Time, bool) {
+	if w.background {
+		return time.Time{}, false
+	}
+	return w.parent.Deadline()
+}
+
+func (w *workContext) Value(key any) any {
+	if _, ok := key.(claimKey); ok {
+		return (*Claim)(w)
+	}
+	if k := w.cancel.Load(); k != nil {
+		return k.ctx.Value(key)
+	}
+	return w.parent.Value(key)
+}

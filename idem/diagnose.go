@@ -1,0 +1,49 @@
+package idem
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Diagnose returns the store's own findings, if it is a [Diagnoser], and that of a round trip:
+// it writes, swaps, reads and deletes one short-lived key of its own.
+func (e *Engine) Diagnose(ctx context.Context) []Finding {
+	var findings []Finding
+	if d, ok := e.store.(Diagnoser); ok {
+		ctx, cancel := context.WithTimeout(ctx, 4*e.storeTimeout)
+		defer cancel()
+		findings = d.Diagnose(ctx)
+	}
+	trip := Finding{Check: "round trip", Severity: SeverityOK}
+	began := time.Now()
+	if err := e.roundTrip(ctx); err != nil {
+		trip.Severity, trip.Detail = SeverityError, err.Error()
+		trip.Remedy = "check that the store is reachable, has room, and lets this user read and write keys under the prefix"
+	} else {
+		trip.Detail = fmt.Sprintf("put, swap, get and delete took %v", time.Since(began).Round(10*time.Microsecond))
+	}
+	return append(findings, trip)
+}
+
+func (e *Engine) roundTrip(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 4*e.storeTimeout)
+	defer cancel()
+	key := string(appendStoreKey(nil, e.prefix, ID{Kind: "probe", Operation: "diagnose", Key: rand.Text()}))
+	var last []byte
+	for seq := range uint64(2) {
+		value := (&record{seq: seq}).encode(nil)
+		if applied, _, err := e.put(ctx, key, last, value, time.Minute); err != nil || !applied {
+			return errors.Join(errors.New("a write did not apply"), err)
+		}
+		last = value
+	}
+	var seen sighting
+	if err := e.get(ctx, key, &seen); err != nil || string(seen.value) != string(last) {
+		return errors.Join(errors.New("what was written could not be read back"), err)
+	}
+	_, _, err := e.store.DeleteIfEqual(ctx, key, last)
+	return err
+}

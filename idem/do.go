@@ -1,0 +1,202 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+)
+
+// A Request identifies one piece of work.
+type Request struct {
+	// Operation names the kind of work, such as "credit". It is required: 1 to 128 bytes.
+	Operation string
+
+	// Scope names whose key it is, such as an account: up to 512 bytes. It may be empty if no
+	// client can choose the key.
+	Scope string
+
+	// Key is the same for the work and all its retries, such as a message's id: 1 to 512 bytes.
+	Key string
+
+	// Payload is optional. A retry whose payload differs gets [ErrKeyReused]. A []byte or string
+	// counts as it is, anything else by its JSON. Prefer a message's bytes to a struct, whose
+	// JSON changes when a deploy adds a field.
+	Payload any
+}
+
+// Do runs work unless req's key has been used, and returns its result or the first one.
+//
+// If work returns an error or panics, a retry runs it again; see [Permanent], [Unknown] and
+// [Irreversible] for other endings. Do returns that error, and lets the panic go on. When it
+// does not run the work and has no result to give, it returns a refusal such as
+// [ErrInProgress]. [DispositionOf] says what each means for a message.
+//
+// A replay is decoded from JSON, so it lacks unexported fields, unless [WithCodec] is given.
+// A result that cannot be encoded is still returned, and retries get [ErrResultNotKept].
+func Do[T any](ctx context.Context, engine *Engine, req Request, work func(ctx context.Context) (T, error), opts ...Option) (T, error) {
+	f, err := newFunction[T](engine, opts)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return f.do(ctx, req, work)
+}
+
+// A function translates between the state machine and work that returns a T.
+type function[T any] struct {
+	engine     *Engine
+	kind       Kind
+	background bool
+	recover    recoverHook[T]
+	reference  referenceHooks[T]
+}
+
+func newFunction[T any](engine *Engine, opts []Option) (function[T], error) {
+	engine, h, err := engine.derive(forDo, opts)
+	if err != nil {
+		return function[T]{}, err
+	}
+	if h.token {
+		return bind[T](engine, KindToken, h)
+	}
+	return bind[T](engine, KindDo, h)
+}
+
+func bind[T any](engine *Engine, kind Kind, h hooks) (function[T], error) {
+	f := function[T]{engine: engine, kind: kind}
+	var ok bool
+	if f.recover, ok = h.recover.(recoverHook[T]); !ok && h.recover != nil {
+		return f, fmt.Errorf("idem: WithRecover: the hook must return the work's result type, %v", reflect.TypeFor[T]())
+	}
+	if f.reference, ok = h.reference.(referenceHooks[T]); !ok && h.reference != nil {
+		return f, fmt.Errorf("idem: WithReference: the functions must use the work's result type, %v", reflect.TypeFor[T]())
+	}
+	return f, nil
+}
+
+func (f function[T]) do(ctx context.Context, req Request, work func(context.Context) (T, error)) (T, error) {
+	var zero T
+	claim, res, err := f.begin(ctx, req)
+	if err != nil {
+		return zero, err
+	}
+	if claim == nil {
+		return f.replay(ctx, res)
+	}
+	defer claim.Finish(Result{State: StateRetryable}) // takes effect only after a panic
+
+	value, err := work(claim.Context())
+	state := claim.Finish(f.result(claim.Context(), value, err))
+	switch {
+	case err == nil && claim.txErr != nil:
+		return zero, unavailable(claim.txErr)
+	case state == StateFinal && StateOf(err) != StateFinal:
+		err = Permanent(err)
+	case StateOf(err) == StateRetryable && errors.Is(err, ErrResultNotKept):
+		err = mark(err, StateRetryable) // it is about an inner call, and must not pass for this one's success
+	}
+	return value, err
+}
+
+func (f function[T]) begin(ctx context.Context, req Request) (*Claim, Result, error) {
+	fingerprint, err := fingerprintOf(req.Payload)
+	if err != nil {
+		return nil, Result{}, err
+	}
+	call := Call{ID: ID{f.kind, req.Operation, req.Scope, req.Key}, Fingerprint: fingerprint, Background: f.background, request: &req}
+	if from, ok := req.Payload.(inherited); ok {
+		call.ID.Kind += "." + from.kind
+	}
+	if f.recover != nil {
+		call.Recover = f.askHook
+	}
+	claim, res, err := f.engine.Begin(ctx, call)
+	if errors.Is(err, ErrKeyReused) {
+		disownOuter(ctx, &call)
+	}
+	return claim, res, err
+}
+
+// disownOuter frees the key of an enclosing guard for the same request. That guard's store
+// had forgotten the key, and would otherwise tie it to the impostor and refuse the original.
+func disownOuter(ctx context.Context, call *Call) {
+	if outer := claimFrom(ctx); outer != nil && outer.fingerprint == call.Fingerprint {
+		id := splitStoreKey(outer.key)
+		if id.Kind = call.ID.Kind; id == call.ID {
+			outer.disowned.Store(true)
+		}
+	}
+}
+
+func (f function[T]) askHook(ctx context.Context) (Result, error) {
+	attempt, _ := AttemptFrom(ctx)
+	switch value, verdict, err := f.recover(ctx, attempt); {
+	case verdict == Done && StateOf(err).done():
+		return f.result(ctx, value, err), nil
+	case verdict == NotDone:
+		return Result{State: StateRetryable}, err
+	default:
+		return Result{State: StateUnknown}, err
+	}
+}
+
+func (f function[T]) result(ctx context.Context, value T, err error) Result {
+	if err != nil {
+		return Result{State: StateOf(err), Value: []byte(err.Error())}
+	}
+	res := Result{State: StateSuccess, Reference: f.reference.id != nil}
+	if f.engine.policy.maxResult > 0 {
+		if res.Value, err = f.encode(value); err != nil {
+			res.Value = nil
+			claimFrom(ctx).logNow(slog.LevelWarn, "the result cannot be encoded, so retries will not get it", "result_not_kept", err)
+		}
+	}
+	return res
+}
+
+// encode survives a panic in the application's marshaller: the work has succeeded all the same.
+func (f function[T]) encode(value T) (data []byte, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	if f.reference.id != nil {
+		return []byte(f.reference.id(value)), nil
+	}
+	if data, err = f.engine.policy.codec.Marshal(&value); data == nil {
+		data = []byte{}
+	}
+	return data, err
+}
+
+func (f function[T]) replay(ctx context.Context, res Result) (T, error) {
+	var zero, value T
+	switch {
+	case res.State == StateFinal:
+		return zero, storedFailure(res)
+	case res.Value == nil:
+		return zero, ErrResultNotKept
+	case res.Reference && f.reference.load == nil:
+		return zero, fmt.Errorf("%w: only a reference was, and WithReference is not given", ErrResultNotKept)
+	case res.Reference:
+		return f.reference.load(ctx, string(res.Value))
+	}
+	if err := f.engine.policy.codec.Unmarshal(res.Value, &value); err != nil {
+		return zero, fmt.Errorf("%w in a form that decodes as %v: %w", ErrResultNotKept, reflect.TypeFor[T](), err)
+	}
+	return value, nil
+}
+
+// storedFailure returns the error that a replay of res gives, which is nil for a success.
+func storedFailure(res Result) error {
+	switch {
+	case res.State != StateFinal:
+		return nil
+	case res.Value == nil:
+		return Permanent(ErrPermanent)
+	}
+	return Permanent(errors.New(string(res.Value)))
+}

@@ -1,0 +1,133 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// An Engine runs the state machine on one [Store]. It is safe for concurrent use, and any
+// number of engines, in any number of processes, may share a store.
+type Engine struct {
+	*core
+	policy policy
+}
+
+// core is what an engine shares with those derived from it.
+type core struct {
+	config
+	store Store
+	tx    Tx // the store, when the engine serves one DoTx
+
+	deadline atomic.Pointer[sharedDeadline]
+	timers   sync.Pool // of *leaseTimer
+	backlog  backlog
+	watches  watches
+	jobs     jobs
+
+	closed   atomic.Bool
+	closing  chan struct{}
+	busy     atomic.Int64  // jobs and outcomes that Close waits for
+	idle     chan struct{} // signalled when busy falls to 0 after Close began
+	closeErr func() error
+}
+
+// New returns an engine on store. It starts no goroutine and makes no store call.
+func New(store Store, opts ...Option) (*Engine, error) {
+	if store == nil {
+		return nil, errors.New("idem: New: the store is nil: pass one from a backend, such as memory.New()")
+	}
+	s := defaults()
+	if err := s.set(forNew, opts); err != nil {
+		return nil, err
+	}
+	c := &core{config: s.config, store: store, closing: make(chan struct{}), idle: make(chan struct{}, 1)}
+	c.closeErr = sync.OnceValue(c.shutDown)
+	return &Engine{c, s.policy}, nil
+}
+
+// With returns an engine with other settings for one operation. It shares everything else
+// with e, and closing either closes both.
+func (e *Engine) With(opts ...Option) (*Engine, error) {
+	derived, _, err := e.derive(forWith, opts)
+	return derived, err
+}
+
+func (e *Engine) derive(here place, opts []Option) (*Engine, hooks, error) {
+	if e == nil || e.core == nil {
+		return nil, hooks{}, errors.New("idem: the engine is nil or empty: make one with idem.New")
+	}
+	if len(opts) == 0 {
+		return e, hooks{}, nil
+	}
+	s := settings{policy: e.policy}
+	if err := s.set(here, opts); err != nil {
+		return nil, hooks{}, err
+	}
+	return &Engine{e.core, s.policy}, s.hooks, nil
+}
+
+// Close refuses new calls, and waits for background jobs and for outcomes that are still
+// being written. Call it after the server has stopped and before the store is closed.
+//
+// After the time set by [WithCloseTimeout] it cancels the remaining jobs, gives them one
+// store timeout to end, and returns an error. Keys whose outcome it could not write are
+// logged, and become unknown. Close does not close the store, and may be called again.
+func (e *Engine) Close() error { return e.closeErr() }
+
+func (c *core) shutDown() error {
+	c.closed.Store(true)
+	close(c.closing)
+	var cancelled int
+	drained := c.drain(c.closeTimeout)
+	if !drained {
+		if cancelled = c.jobs.cancel(); cancelled > 0 {
+			c.drain(c.storeTimeout)
+		}
+	}
+	if unwritten := c.backlog.abandon(); !drained {
+		return fmt.Errorf("idem: Close gave up after %v: %d jobs cancelled, %d outcomes not stored", c.closeTimeout, cancelled, unwritten)
+	}
+	return nil
+}
+
+func (c *core) drain(limit time.Duration) bool {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for c.busy.Load() > 0 {
+		select {
+		case <-c.idle:
+		case <-timer.C:
+			return false
+		}
+	}
+	return true
+}
+
+// admit refuses calls once Close has begun, but for those made by work that is draining.
+func (c *core) admit(ctx context.Context) error {
+	if c.closed.Load() {
+		if outer := claimFrom(ctx); outer == nil || outer.engine.core != c {
+			return ErrClosed
+		}
+	}
+	return ctx.Err()
+}
+
+func (c *core) enter() { c.busy.Add(1) }
+
+func (c *core) leave() {
+	if c.busy.Add(-1) == 0 && c.closed.Load() {
+		signal(c.idle)
+	}
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

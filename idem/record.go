@@ -1,0 +1,175 @@
+package idem
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"time"
+)
+
+// A record is the value that the store keeps under a key. Format version 1 is:
+//
+//	version, state, previous state, flags, fingerprint scheme   one byte each
+//	owner                                                       12 bytes
+//	sequence, attempt                                           uvarints
+//	fields                                                      each a uvarint tag, a uvarint length and the data
+//	CRC-32C of all the above                                    4 bytes, big-endian
+//
+// A reader skips fields whose tag it does not know, so that a later release can add
+// some during a rolling deploy. What an older reader must not overlook goes into a new
+// flag, state or version, all of which make it refuse the record.
+type record struct {
+	state       State
+	previous    State // how the attempt before this one ended
+	flags       uint8
+	owner       ownerID // who wrote this value; with seq, it makes the value unique
+	seq         uint64
+	attempt     int
+	fingerprint Fingerprint
+	hold        time.Duration // while processing: the part of the life that comes after the lease
+	behalf      ownerID       // whose attempt this describes, if not the owner's
+	value       []byte        // the packed result; nil if it was not kept
+	summary     []byte
+
+	// ends is not stored. It is when the record should expire, by the local clock, and only
+	// ever sets a time to live: it never decides who owns a key.
+	ends time.Time
+}
+
+type ownerID [12]byte
+
+const recordVersion = 1
+
+const (
+	flagIrreversible = 1 << iota
+	flagReference
+	flagCompressed
+	flagSealed
+	knownFlags = 1<<iota - 1
+)
+
+const (
+	tagFingerprint = iota + 1
+	tagHold
+	tagBehalf
+	tagValue
+	tagSummary
+)
+
+const (
+	headerSize = 5 + len(ownerID{})
+	// recordOverhead is room for everything in a record but its value and summary.
+	recordOverhead = 96
+)
+
+var (
+	castagnoli    = crc32.MakeTable(crc32.Castagnoli)
+	errUnreadable = errors.New("the record cannot be read")
+)
+
+func (r *record) irreversible() bool { return r.flags&flagIrreversible != 0 }
+
+// subject returns the owner of the attempt that r describes.
+func (r *record) subject() ownerID {
+	if r.behalf != (ownerID{}) {
+		return r.behalf
+	}
+	return r.owner
+}
+
+// encode writes r into the empty slice b.
+func (r *record) encode(b []byte) []byte {
+	b = append(b, recordVersion, byte(r.state), byte(r.previous), r.flags, r.fingerprint.Scheme)
+	b = append(b, r.owner[:]...)
+	b = binary.AppendUvarint(b, r.seq)
+	b = binary.AppendUvarint(b, uint64(r.attempt))
+	if r.fingerprint.Sum != (Fingerprint{}).Sum {
+		b = appendField(b, tagFingerprint, r.fingerprint.Sum[:])
+	}
+	if r.hold > 0 {
+		var ms [binary.MaxVarintLen64]byte
+		b = appendField(b, tagHold, binary.AppendUvarint(ms[:0], uint64(r.hold.Milliseconds())))
+	}
+	if r.behalf != (ownerID{}) {
+		b = appendField(b, tagBehalf, r.behalf[:])
+	}
+	if r.value != nil {
+		b = appendField(b, tagValue, r.value)
+	}
+	if r.summary != nil {
+		b = appendField(b, tagSummary, r.summary)
+	}
+	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
+}
+
+func appendField(b []byte, tag byte, data []byte) []byte {
+	return append(binary.AppendUvarint(append(b, tag), uint64(len(data))), data...)
+}
+
+// decode fills the zero record r, whose value and summary then alias b.
+func (r *record) decode(b []byte) error {
+	if len(b) < headerSize+crc32.Size {
+		return fmt.Errorf("%w: it has only %d bytes", errUnreadable, len(b))
+	}
+	if b[0] != recordVersion {
+		return fmt.Errorf("%w: it has format version %d, and this release reads %d", errUnreadable, b[0], recordVersion)
+	}
+	b, sum := b[:len(b)-crc32.Size], b[len(b)-crc32.Size:]
+	if crc32.Checksum(b, castagnoli) != binary.BigEndian.Uint32(sum) {
+		return fmt.Errorf("%w: its checksum is wrong", errUnreadable)
+	}
+	r.state, r.previous, r.flags, r.fingerprint.Scheme = State(b[1]), State(b[2]), b[3], b[4]
+	if !r.state.valid() || !r.previous.valid() || r.flags&^knownFlags != 0 {
+		return fmt.Errorf("%w: it has a state or flag from a later release", errUnreadable)
+	}
+	r.owner = ownerID(b[5:headerSize])
+
+	seq, attempt, b, ok := twoUvarints(b[headerSize:])
+	ok = ok && attempt <= math.MaxInt32
+	r.seq, r.attempt = seq, int(attempt)
+	for ok && len(b) > 0 {
+		var tag, size uint64
+		if tag, size, b, ok = twoUvarints(b); !ok || size > uint64(len(b)) {
+			return fmt.Errorf("%w: a field is cut short", errUnreadable)
+		}
+		ok, b = r.setField(tag, b[:size:size]), b[size:]
+	}
+	if !ok {
+		return fmt.Errorf("%w: a field is malformed", errUnreadable)
+	}
+	return nil
+}
+
+func (r *record) setField(tag uint64, data []byte) bool {
+	switch tag {
+	case tagFingerprint:
+		copy(r.fingerprint.Sum[:], data)
+		return len(data) == len(r.fingerprint.Sum)
+	case tagHold:
+		ms, n := binary.Uvarint(data)
+		r.hold = time.Duration(ms) * time.Millisecond
+		return n > 0 && n == len(data) && ms <= math.MaxInt64/uint64(time.Millisecond)
+	case tagBehalf:
+		copy(r.behalf[:], data)
+		return len(data) == len(r.behalf)
+	case tagValue:
+		r.value = data
+	case tagSummary:
+		r.summary = data
+	}
+	return true
+}
+
+func twoUvarints(b []byte) (x, y uint64, rest []byte, ok bool) {
+	x, n := binary.Uvarint(b)
+	if n <= 0 {
+		return 0, 0, nil, false
+	}
+	y, m := binary.Uvarint(b[n:])
+	if m <= 0 {
+		return 0, 0, nil, false
+	}
+	return x, y, b[n+m:], true
+}
