@@ -1,0 +1,110 @@
+// Package idembolt is an [idem.Store] in a bbolt file, for a service on a single node.
+// A write is on disk before it returns, so records survive a crash or a power cut.
+//
+// Concurrent writes share one commit, and a replay is only a read. Writes also remove
+// expired records as they go, so under steady load the file stops growing. Expiry follows
+// the machine's wall clock, which is the only one that outlasts a restart.
+package idembolt
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/idemkit/idemkit/backend/internal/batch"
+	"github.com/idemkit/idemkit/backend/internal/storeargs"
+	"github.com/idemkit/idemkit/idem"
+)
+
+// A Store is an [idem.Store], an [idem.Lister] and an [idem.Diagnoser].
+// Create one with [Open] or [New].
+type Store struct {
+	db       *bbolt.DB
+	path     string
+	ownsDB   bool
+	maxBytes int64
+	errFull  error
+	closed   atomic.Bool
+
+	// Reads are queued like writes because bbolt takes no context, and a read transaction
+	// can wait without limit while the file is being remapped.
+	reads, writes *batch.Batcher
+
+	// synced is the last commit known to be on disk. A read transaction sees a commit
+	// before its final sync has returned, and also if that sync fails.
+	synced atomic.Uint64
+}
+
+func newStore(db *bbolt.DB, c config) (*Store, error) {
+	s := &Store{
+		db:       db,
+		path:     db.Path(),
+		maxBytes: c.maxBytes,
+		errFull:  fmt.Errorf("no room within %d bytes (see WithMaxBytes): %w", c.maxBytes, idem.ErrStoreFull),
+	}
+	s.reads = batch.New(s.flushReads, batch.Config{Flushes: runtime.GOMAXPROCS(0)})
+	s.writes = batch.New(s.flushWrites, batch.Config{})
+	if err := s.setUp(!c.mustExist); err != nil {
+		return nil, s.wrap(err)
+	}
+	return s, nil
+}
+
+// Close makes further calls fail, so close the engine first. If the store came from [Open],
+// Close also waits for a commit in progress and releases the file. A database that was
+// given to [New] stays open.
+func (s *Store) Close() error {
+	s.closed.Store(true)
+	if !s.ownsDB {
+		return nil
+	}
+	return s.wrap(s.db.Close())
+}
+
+// Get implements [idem.Store].
+func (s *Store) Get(ctx context.Context, key string) (value []byte, life time.Duration, err error) {
+	if err := storeargs.CheckKey(ctx, key); err != nil {
+		return nil, 0, s.wrap(err)
+	}
+	reply := s.read(ctx, key)
+	return reply.Current, reply.Life, s.wrap(reply.Err)
+}
+
+// PutIfAbsent implements [idem.Store].
+func (s *Store) PutIfAbsent(ctx context.Context, key string, value []byte, ttl time.Duration) (applied bool, current []byte, err error) {
+	if err := storeargs.CheckWrite(ctx, key, value, ttl); err != nil {
+		return false, nil, s.wrap(err)
+	}
+	// A replay ends here, without waiting for anybody's commit.
+	if reply := s.read(ctx, key); reply.Current != nil || reply.Err != nil {
+		return false, reply.Current, s.wrap(reply.Err)
+	}
+	return s.write(ctx, batch.Request{Op: batch.PutIfAbsent, Key: key, Value: value, TTL: ttl})
+}
+
+// Swap implements [idem.Store].
+func (s *Store) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (applied bool, current []byte, err error) {
+	if err := storeargs.CheckWrite(ctx, key, value, ttl); err != nil {
+		return false, nil, s.wrap(err)
+	}
+	return s.write(ctx, batch.Request{Op: batch.Swap, Key: key, Old: old, Value: value, TTL: ttl})
+}
+
+// DeleteIfEqual implements [idem.Store].
+func (s *Store) DeleteIfEqual(ctx context.Context, key string, old []byte) (applied bool, current []byte, err error) {
+	if err := storeargs.CheckKey(ctx, key); err != nil {
+		return false, nil, s.wrap(err)
+	}
+	return s.write(ctx, batch.Request{Op: batch.DeleteIfEqual, Key: key, Old: old})
+}
+
+func (s *Store) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("idembolt: %s: %w", s.path, err)
+}
