@@ -9,11 +9,22 @@ import (
 // counts by its bytes; net/http refuses far smaller ones.
 const maxFields = 100_000
 
+// maxURLFields is how many fields net/url parses, empty ones included.
+const maxURLFields = 10_000
+
 // form appends the canonical form of a query or an urlencoded body, or reports
 // that parsers could disagree on it.
 func (e *encoder) form(src string, only *selection) bool {
+	if src == "" {
+		e.tag(tagEmpty)
+		return true
+	}
 	// Some parsers split at a semicolon, some keep it and net/url drops the field.
 	if strings.Contains(src, ";") || isDocument(src) {
+		return false
+	}
+	// Empty fields mean nothing, until there are enough to make net/url give up.
+	if len(src) >= maxURLFields && strings.Count(src, "&") >= maxURLFields && strings.Contains("&"+src+"&", "&&") {
 		return false
 	}
 	start := len(e.buf)
@@ -42,6 +53,10 @@ func (e *encoder) form(src string, only *selection) bool {
 			e.tag('&') // fasthttp tells "a" from "a="
 		}
 		e.members = append(e.members, member{key: key, text: e.since(key.to)})
+	}
+	if len(e.members) == 0 {
+		e.tag(tagEmpty)
+		return true
 	}
 	e.sortGroups(e.members)
 	e.list(start, tagForm)

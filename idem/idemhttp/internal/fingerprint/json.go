@@ -98,7 +98,7 @@ func (e *encoder) beginMember(from int) {
 	var all byte
 	for i, c := range name {
 		if i < 8 {
-			rank |= uint64(upper(c)) << (56 - 8*uint(i) & 63)
+			rank |= uint64(upper(c)) << (56 - 8*i)
 		}
 		if c != endOfString {
 			all |= c
