@@ -1,0 +1,94 @@
+package idemclient
+
+import (
+	"fmt"
+	"regexp"
+	"time"
+)
+
+// An Option configures a [Transport].
+type Option func(*config) error
+
+type config struct {
+	header        string
+	attempts      int
+	firstBackoff  time.Duration
+	maxBackoff    time.Duration
+	maxRetryAfter time.Duration
+	bufferLimit   int64
+}
+
+var defaults = config{
+	header:        "Idempotency-Key",
+	attempts:      6,
+	firstBackoff:  250 * time.Millisecond,
+	maxBackoff:    10 * time.Second,
+	maxRetryAfter: time.Minute,
+	bufferLimit:   16 << 20,
+}
+
+var headerName = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
+
+// WithHeader names the header that carries the key. The default is
+// Idempotency-Key.
+func WithHeader(name string) Option {
+	return func(c *config) error {
+		if !headerName.MatchString(name) {
+			return fmt.Errorf("WithHeader(%q): not a header name; use one such as X-Request-Key", name)
+		}
+		c.header = name
+		return nil
+	}
+}
+
+// WithAttempts sets how many attempts a request gets, the first included. The
+// default is 6. An attempt includes the resends that net/http makes by itself,
+// under the same key, when a reused connection breaks.
+func WithAttempts(n int) Option {
+	return func(c *config) error {
+		if n < 1 {
+			return fmt.Errorf("WithAttempts(%d): must be at least 1; use 1 for no retries", n)
+		}
+		c.attempts = n
+		return nil
+	}
+}
+
+// WithBackoff sets the wait before the first retry, and the limit up to which
+// it doubles for each one after. Jitter takes up to half off each wait. The
+// defaults are 250 ms and 10 s.
+func WithBackoff(first, limit time.Duration) Option {
+	return func(c *config) error {
+		if first <= 0 || limit < first {
+			return fmt.Errorf("WithBackoff(%v, %v): the first wait must be positive and the limit no shorter", first, limit)
+		}
+		c.firstBackoff, c.maxBackoff = first, limit
+		return nil
+	}
+}
+
+// WithMaxRetryAfter sets the longest Retry-After that is waited for. A response
+// that asks for more is returned to the caller. The default is one minute.
+func WithMaxRetryAfter(d time.Duration) Option {
+	return func(c *config) error {
+		if d <= 0 {
+			return fmt.Errorf("WithMaxRetryAfter(%v): must be positive; use WithAttempts(1) never to wait", d)
+		}
+		c.maxRetryAfter = d
+		return nil
+	}
+}
+
+// WithBufferLimit sets how many bytes of a request body without GetBody are
+// read into memory, before the first attempt, so that it can be sent again. A
+// longer body is sent whole, once. The default is 16 MiB; 0 buffers nothing,
+// which a body needs if it is written while the response is read.
+func WithBufferLimit(bytes int64) Option {
+	return func(c *config) error {
+		if bytes < 0 {
+			return fmt.Errorf("WithBufferLimit(%d): must not be negative; use 0 to buffer nothing", bytes)
+		}
+		c.bufferLimit = bytes
+		return nil
+	}
+}

@@ -1,0 +1,89 @@
+package idemclient
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// worthRetrying reports whether the same request could get a better result.
+// The key makes every retry safe, so this only saves time and load.
+func worthRetrying(resp *http.Response, err error) bool {
+	if err != nil {
+		return !isPermanent(err)
+	}
+	if strings.EqualFold(resp.Header.Get("Idempotent-Replayed"), "true") {
+		return false
+	}
+	switch resp.StatusCode {
+	case http.StatusConflict:
+		switch problemCode(resp) {
+		case "in_progress":
+			return true
+		case "outcome_unknown":
+			return false
+		}
+		// In an API's own envelope, only this tells "wait" from a real conflict.
+		return resp.Header.Get("Retry-After") != ""
+	case http.StatusRequestTimeout, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests:
+		return true
+	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported, http.StatusVariantAlsoNegotiates,
+		http.StatusLoopDetected, http.StatusNotExtended, http.StatusNetworkAuthenticationRequired:
+		return false
+	}
+	return resp.StatusCode >= http.StatusInternalServerError
+}
+
+const maxProblemBytes = 16 << 10
+
+// problemCode returns the code of an RFC 9457 problem, or "". It leaves the
+// whole body to be read.
+func problemCode(resp *http.Response) string {
+	media, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	if media != "application/problem+json" || resp.Body == nil {
+		return ""
+	}
+	head, _ := io.ReadAll(io.LimitReader(resp.Body, maxProblemBytes)) // the next reader meets the error again
+	resp.Body = prepend(head, resp.Body)
+	var problem struct {
+		Code string `json:"code"`
+	}
+	if json.Unmarshal(head, &problem) != nil {
+		return ""
+	}
+	return problem.Code
+}
+
+// badRequests are the texts of the untyped errors with which net/http
+// refuses to send a request.
+var badRequests = []string{
+	"unsupported protocol scheme",
+	"net/http: invalid ",
+	"http: no Host in request URL",
+	"http: ContentLength=",
+}
+
+// isPermanent reports whether err comes from how the request, client or server
+// is set up, and not from the moment.
+func isPermanent(err error) bool {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return dns.IsNotFound
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+		// A TLS alert: the server refuses our certificate, version or ciphers.
+		return op.Err.Error() != "tls: internal error"
+	}
+	return is[*tls.CertificateVerificationError](err) || is[tls.RecordHeaderError](err) || is[*net.AddrError](err) ||
+		slices.ContainsFunc(badRequests, func(text string) bool { return strings.Contains(err.Error(), text) })
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
