@@ -49,7 +49,14 @@ func TestStore(t *testing.T, open func(t *testing.T) idem.Store, opts ...StoreOp
 	if config.advance == nil {
 		t.Fatal("conformance: WithAdvance(nil): pass a function, or leave the option out to use the real clock")
 	}
-	for _, c := range slices.Concat(storeBasicCases, storeExpiryCases, storeOptionalCases, storeArgumentCases, storeContentionCases, storeFullCases) {
+	config.run(t, open, slices.Concat(storeBasicCases, storeExpiryCases, storeOptionalCases, storeArgumentCases, storeContentionCases, storeFullCases))
+	t.Run("Engine", func(t *testing.T) {
+		config.run(t, open, slices.Concat(storeStateCases, storeDuplicateCases))
+	})
+}
+
+func (config storeConfig) run(t *testing.T, open func(*testing.T) idem.Store, cases []storeCase) {
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			if c.fills && config.fill == nil {
 				t.Skip("needs the option WithFill")
