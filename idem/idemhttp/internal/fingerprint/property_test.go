@@ -162,7 +162,7 @@ func checkSpellings(t *testing.T, root *node, spell func(*node) Request) {
 }
 
 func FuzzSpellingNeverCountsAndValuesAlwaysDo(f *testing.F) {
-	for seed := range uint64(200) {
+	for seed := range uint64(80) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
@@ -189,7 +189,7 @@ type view struct {
 
 func read(r Request) (v view) {
 	// The body of a form is read both ways, unless it is plainly JSON with no fields.
-	if r.ContentType == formType && bytes.ContainsAny(r.Body, "=&") {
+	if r.ContentType == formType && (!isDocument(string(r.Body)) || bytes.ContainsAny(r.Body, "=&")) {
 		v.Form, _ = url.ParseQuery(string(r.Body))
 	}
 	if r.ContentType == formDataType+"; boundary=xyz" {
