@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"time"
 
 	"github.com/idemkit/idemkit/backend/memory"
@@ -22,4 +23,25 @@ func ExampleWithMaxBytes() {
 	// first: applied true, found false, full false
 	// second: applied false, found false, full true
 	// first: applied false, found true, full false
+}
+
+func Example() {
+	engine, err := idem.New(memory.New())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer engine.Close()
+
+	for range 2 {
+		order, err := idem.Do(context.Background(), engine, idem.Request{Operation: "order", Key: "k1"},
+			func(context.Context) (string, error) {
+				fmt.Println("creating the order")
+				return "order 1", nil
+			})
+		fmt.Println(order, err)
+	}
+	// Output:
+	// creating the order
+	// order 1 <nil>
+	// order 1 <nil>
 }

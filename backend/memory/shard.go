@@ -50,7 +50,11 @@ func (sh *shard) set(key string, value []byte, expires int64) {
 	// Key and value share one allocation, which is one object for the collector to mark
 	// and pins nothing of the caller's. Assignment replaces the map's copy of an equal
 	// key too, which releases the previous allocation.
-	both := key + string(value)
+	var b strings.Builder
+	b.Grow(len(key) + len(value))
+	b.WriteString(key)
+	b.Write(value)
+	both := b.String()
 	sh.entries[both[:len(key)]] = entry{value: both[len(key):], expires: expires}
 	sh.peak = max(sh.peak, len(sh.entries))
 	if expires < sh.earliest.Load() {
