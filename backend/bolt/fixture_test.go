@@ -88,3 +88,24 @@ func readFile(t testing.TB, path string) []byte {
 	must(t, err)
 	return b
 }
+
+func list(t testing.TB, lister idem.Lister) (keys []string, err error) {
+	for key, err := range lister.Keys(t.Context(), "") {
+		if err != nil {
+			return keys, err
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}
+
+// problems returns the findings that are not ok, by check.
+func problems(t testing.TB, store idem.Diagnoser) map[string]idem.Severity {
+	found := make(map[string]idem.Severity)
+	for _, f := range store.Diagnose(t.Context()) {
+		if f.Severity != idem.SeverityOK {
+			found[f.Check] = f.Severity
+		}
+	}
+	return found
+}

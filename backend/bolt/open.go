@@ -43,7 +43,7 @@ func New(db *bbolt.DB, opts ...Option) (*Store, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case c.lockTimeout != defaultLockTimeout:
+	case c.lockOption:
 		return nil, errors.New("idembolt: WithLockTimeout is for Open: set bbolt.Options.Timeout where you open the database")
 	case db == nil:
 		return nil, errors.New("idembolt: New was given a nil database: open one with bbolt.Open, or use idembolt.Open")
@@ -75,6 +75,9 @@ func openDB(path string, c config) (db *bbolt.DB, err error) {
 		Timeout: c.lockTimeout,
 		OpenFile: func(name string, flag int, perm os.FileMode) (f *os.File, err error) {
 			if c.mustExist {
+				if info, err := os.Stat(name); err == nil && info.Size() == 0 {
+					return nil, errNoStore // bbolt would initialize it
+				}
 				flag &^= os.O_CREATE
 			}
 			file, err = os.OpenFile(name, flag, perm)

@@ -16,6 +16,7 @@ type Option func(*config)
 type config struct {
 	maxBytes    int64
 	lockTimeout time.Duration
+	lockOption  bool // whether WithLockTimeout was given
 	mustExist   bool
 }
 
@@ -29,7 +30,7 @@ func WithMaxBytes(n int64) Option {
 // WithLockTimeout sets how long [Open] waits for another process to release the file before
 // it fails with [ErrLocked]. The default is one second.
 func WithLockTimeout(d time.Duration) Option {
-	return func(c *config) { c.lockTimeout = d }
+	return func(c *config) { c.lockTimeout, c.lockOption = d, true }
 }
 
 // WithMustExist makes it an error, wrapping [io/fs.ErrNotExist], if there is no store yet.

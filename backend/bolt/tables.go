@@ -63,15 +63,18 @@ func openTables(tx *bbolt.Tx) (*tables, error) {
 func (t *tables) expiry() *bbolt.Bucket { return t.root.Bucket(expiryBucket) }
 
 // find returns the record under key, even if it has expired, or else the zero record.
-func (t *tables) find(key []byte) (record, error) {
-	id := t.keys.Get(digestOf(key))
-	if id == nil {
-		return record{}, nil
-	}
-	r, err := decodeRecord(id, t.records.Get(id))
-	if err == nil && !bytes.Equal(r.key, key) {
-		return record{}, fmt.Errorf("%w: the index leads to another key's record", errDamaged)
-	}
+// It has a guard of its own so that a damaged page fails only the calls that need it.
+func (t *tables) find(key []byte) (r record, err error) {
+	err = guard(func() (err error) {
+		id := t.keys.Get(digestOf(key))
+		if id == nil {
+			return nil
+		}
+		if r, err = decodeRecord(id, t.records.Get(id)); err == nil && !bytes.Equal(r.key, key) {
+			return fmt.Errorf("%w: the index leads to another key's record", errDamaged)
+		}
+		return err
+	})
 	return r, err
 }
 
