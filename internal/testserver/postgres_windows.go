@@ -1,0 +1,3 @@
+package testserver
+
+func freezeBackends([]int, bool) {}
