@@ -99,14 +99,14 @@ var storeContentionCases = []storeCase{
 					least := max(acknowledged.Load(), 1)
 					value, life, err := p.store.Get(ctx, "k")
 					if err != nil {
-						return fmt.Errorf("Get: %w", err)
+						return fmt.Errorf("a Get failed: %w", err)
 					}
 					n, _ := strconv.ParseInt(string(value), 10, 64)
 					if n < least {
-						return fmt.Errorf("Get returned %s after version %d was acknowledged", storeQuoteBytes(value), least)
+						return fmt.Errorf("a Get returned %s after version %d was acknowledged", storeQuoteBytes(value), least)
 					}
 					if life.Round(time.Hour) != time.Duration(n)*time.Hour {
-						return fmt.Errorf("Get returned a value written for %d hours with a life of %v", n, life)
+						return fmt.Errorf("a Get returned a value written for %d hours with a life of %v", n, life)
 					}
 				}
 				return nil

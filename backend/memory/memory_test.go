@@ -41,11 +41,11 @@ func TestExpiryIsExact(t *testing.T) {
 		put(t, store, "day", []byte("a"), 24*time.Hour)
 		put(t, store, "longest", []byte("a"), math.MaxInt64)
 
-		time.Sleep(24*time.Hour - 1)
+		time.Sleep(24*time.Hour - time.Nanosecond)
 		if value, life, _ := store.Get(t.Context(), "day"); value == nil || life != 1 {
 			t.Errorf("just before the expiry: Get = %q, %v", value, life)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if value, _, _ := store.Get(t.Context(), "day"); value != nil {
 			t.Errorf("at the expiry: Get = %q", value)
 		}
