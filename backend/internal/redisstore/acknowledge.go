@@ -1,0 +1,93 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/idemkit/idemkit/backend/internal/batch"
+)
+
+// plan says how many replicas must acknowledge calls, and whether to ask the server again.
+func (l *lane) plan(now time.Time, calls []*batch.Call) (acks int, look bool) {
+	for _, c := range calls {
+		if c.Op == batch.Get {
+			continue
+		}
+		if config := &l.store.config; config.FixedAcks {
+			return config.ReplicaAcks, false
+		}
+		return l.replicas.plan(now)
+	}
+	return 0, false
+}
+
+// look learns from brief, the server's INFO replication, how many replicas must acknowledge.
+func (l *lane) look(ctx context.Context, conn Conn, brief info, now time.Time) (acks int, err error) {
+	if brief == "" {
+		// The server will not say, but WAIT tells how many replicas are quick to answer.
+		got, err := wait(ctx, conn, 1, 5*time.Millisecond)
+		if err != nil && !errors.As(err, new(ServerError)) {
+			return 0, err
+		}
+		return l.replicas.count(got, now), nil
+	}
+	if brief.get("role") != "master" {
+		return 0, errors.New("the server has become a replica")
+	}
+	if acks, ok := l.replicas.confirm(brief, now); ok {
+		return acks, nil
+	}
+	commands := []Command{text("INFO")}
+	if err := conn.Exec(ctx, commands); err != nil {
+		return 0, err
+	}
+	full := brief + info(commands[0].Text)
+	acks, change := l.replicas.observe(full, now)
+	logger := l.store.config.Logger
+	if change.newServer {
+		l.meet(full)
+	}
+	if change.newServer && full.evicts() && !l.store.config.AllowEviction {
+		logger.Error("idemkit: a new Redis primary may evict records: "+evictionRemedy, "server", l.addr)
+	}
+	if change.gaveUp {
+		logger.Warn("idemkit: a Redis replica stayed away, so writes no longer wait for it", "server", l.addr, "replicas", acks)
+	}
+	return acks, nil
+}
+
+var errUnacknowledged = errors.New("the replicas did not acknowledge the write")
+
+// acknowledge returns nil once acks replicas have all that conn wrote.
+func (l *lane) acknowledge(ctx context.Context, conn Conn, acks int) error {
+	got, err := wait(ctx, conn, acks, l.replicas.patience())
+	if refusal, ok := errors.AsType[ServerError](err); ok && !refusal.passing() {
+		return fmt.Errorf("%w: WAIT: %w", errUnacknowledged, err)
+	} else if err != nil {
+		return fmt.Errorf("WAIT: %s", err.Error()) // not wrapped: a refusal would mean that the write did not apply
+	}
+	l.replicas.answered(got)
+	if got < acks {
+		return fmt.Errorf("%w: %d of %d answered", errUnacknowledged, got, acks)
+	}
+	return nil
+}
+
+// wait returns how many replicas have all that conn wrote, as soon as acks do or after patience.
+func wait(ctx context.Context, conn Conn, acks int, patience time.Duration) (int, error) {
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)*3/4)
+	}
+	timeout := max(patience.Milliseconds(), 1) // 0 would mean for ever
+	commands := []Command{list("WAIT", strconv.Itoa(acks), strconv.FormatInt(timeout, 10))}
+	if err := conn.Exec(ctx, commands); err != nil {
+		return 0, err
+	}
+	if err := commands[0].Err; err != "" {
+		return 0, err
+	}
+	return int(commands[0].Int), nil
+}

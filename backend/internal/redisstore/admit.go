@@ -1,0 +1,61 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	evictionRemedy = "set maxmemory-policy to noeviction, or give idemkit a server of its own"
+	scriptRemedy   = "allow EVAL and EVALSHA for this user"
+	waitRemedy     = "allow WAIT for this user, or accept with WithReplicaAcks(0) that a failover may run work twice"
+)
+
+// admit refuses a primary that is unfit to hold records, and takes its first count of replicas.
+func (s *Store) admit(ctx context.Context, addr string) error {
+	now := time.Now()
+	answers, err := s.ask(ctx, addr, text("INFO"), scriptProbe(), waitProbe())
+	if err != nil {
+		return err
+	}
+	server, scriptErr, waitErr := info(answers[0].Text), answers[1].Err, answers[2].Err
+	switch {
+	case scriptErr.unsupported():
+		return fmt.Errorf("the server runs no scripts (%w): %s", scriptErr, scriptRemedy)
+	case scriptErr != "" && !scriptErr.passing():
+		return scriptErr
+	case server.get("role") == "slave":
+		return errors.New("the server is a replica: build the client for the primary, without ReplicaOnly")
+	case server.evicts() && !s.config.AllowEviction:
+		return fmt.Errorf("the server may evict records, and their work would run again (maxmemory-policy is %s): %s, or accept the risk with WithEvictionAllowed",
+			server.get("maxmemory_policy"), evictionRemedy)
+	case server.get("maxmemory_policy") == "" && !s.config.AllowEviction:
+		s.config.Logger.Warn("idemkit: Redis will not say whether it evicts keys: make sure that maxmemory-policy is noeviction", "server", addr)
+	}
+
+	l := s.lane(addr)
+	l.meet(server)
+	acks := s.config.ReplicaAcks
+	switch {
+	case s.config.FixedAcks:
+	case server.get("role") != "":
+		acks, _ = l.replicas.observe(server, now)
+	default:
+		if answers, err = s.ask(ctx, addr, list("WAIT", "1", "100")); err != nil {
+			return err
+		}
+		acks = l.replicas.count(int(answers[0].Int), now)
+	}
+	if acks > 0 && waitErr != "" {
+		return fmt.Errorf("the server cannot wait for its replicas (%w): %s", waitErr, waitRemedy)
+	}
+	return nil
+}
+
+// scriptProbe runs the write script on no keys, which also loads it.
+func scriptProbe() Command { return list("EVAL", writeScript.source, "0", modePut) }
+
+// waitProbe waits for no replica, and so returns at once.
+func waitProbe() Command { return list("WAIT", "0", "1") }

@@ -1,0 +1,110 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemkit/idemkit/backend/internal/batch"
+)
+
+// A lane is the queue to one primary, so that a slow one holds up no other.
+type lane struct {
+	store *Store
+	addr  string
+
+	direct   *batch.Batcher
+	asking   *batch.Batcher // for keys whose slot is on its way to this server
+	replicas replicaWatch
+
+	// lacks says which operations have no command of their own here. Versions do not tell
+	// (Valkey poses as Redis 7.2), so the first refusal does.
+	lacks [batch.DeleteIfEqual + 1]atomic.Bool
+
+	// oneSlot says that a script may take any keys together: this is no cluster and no proxy.
+	oneSlot atomic.Bool
+
+	valkey atomic.Bool // it has its own name for a conditional delete
+}
+
+func newLane(s *Store, addr string) *lane {
+	l := &lane{store: s, addr: addr}
+	l.replicas.grace = s.config.ReplicaGrace
+	l.lacks[batch.Get].Store(true) // a value and its life take two commands
+	queue := func(asking bool) *batch.Batcher {
+		return batch.New(func(ctx context.Context, calls []*batch.Call) error {
+			return l.flush(ctx, calls, asking)
+		}, batch.Config{Flushes: 2, Stragglers: 16, BatchCalls: 256, BatchBytes: 1 << 20})
+	}
+	l.direct, l.asking = queue(false), queue(true)
+	return l
+}
+
+// meet adapts the lane to a server that it has not used before.
+func (l *lane) meet(server info) {
+	l.oneSlot.Store(server.get("cluster_enabled") == "0")
+	l.valkey.Store(server.get("valkey_version") != "")
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// flush carries out calls, and has the replicas acknowledge what they wrote.
+func (l *lane) flush(ctx context.Context, calls []*batch.Call, asking bool) (err error) {
+	start := time.Now()
+	ctx = &deadlineContext{ctx, lastDeadline(start, calls)}
+	acks, look := l.plan(start, calls)
+	conn, err := l.store.transport.Open(ctx, l.addr, acks > 0 || look)
+	if err != nil {
+		return err
+	}
+	x := exchanges.Get().(*exchange)
+	x.begin(l, calls, asking)
+	defer func() { conn.Release(err != nil || x.stale); x.end() }()
+
+	brief, err := x.run(ctx, conn, look)
+	if time.Since(start) > stall {
+		l.replicas.stalled()
+	}
+	if err != nil {
+		return err
+	}
+	if look {
+		acks, err = l.look(ctx, conn, brief, start)
+	}
+	if err == nil && acks > 0 && len(x.written) > 0 {
+		err = l.acknowledge(ctx, conn, acks)
+	}
+	if err != nil {
+		// The other replies, replays among them, promise nothing about replicas.
+		for _, c := range x.written {
+			c.Reply = batch.Reply{Err: err}
+		}
+		x.stale = x.stale || !errors.Is(err, errUnacknowledged)
+	}
+	return nil
+}
+
+// lastDeadline is the latest of the callers' deadlines, so that none cuts another short.
+func lastDeadline(now time.Time, calls []*batch.Call) (last time.Time) {
+	for _, c := range calls {
+		deadline := c.Deadline
+		if deadline.IsZero() {
+			deadline = now.Add(adminTimeout)
+		}
+		if deadline.After(last) {
+			last = deadline
+		}
+	}
+	return last
+}
+
+// A deadlineContext tells a client what deadline to put on its socket. It needs no timer,
+// since a flush's context ends when the last of its callers' does.
+type deadlineContext struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c *deadlineContext) Deadline() (time.Time, bool) { return c.deadline, true }

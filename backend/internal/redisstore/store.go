@@ -1,0 +1,199 @@
+// Package redisstore is the store behind both Redis backends: commands, scripts, batching,
+// replica acknowledgement and server checks. Each backend adds only a [Transport].
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/idemkit/idemkit/backend/internal/batch"
+	"github.com/idemkit/idemkit/backend/internal/storeargs"
+	"github.com/idemkit/idemkit/idem"
+)
+
+// Config holds what the backends' options set.
+type Config struct {
+	AllowEviction bool
+	FixedAcks     bool // whether ReplicaAcks replaces the count of replicas that are online
+	ReplicaAcks   int
+	ReplicaGrace  time.Duration
+	Logger        *slog.Logger
+}
+
+// Store implements [idem.Store], [idem.Lister] and [idem.Diagnoser].
+type Store struct {
+	transport Transport
+	config    Config
+
+	mu    sync.RWMutex
+	lanes map[string]*lane
+}
+
+// New applies opts, checks every primary and returns the store.
+func New[Option ~func(*Config)](ctx context.Context, transport Transport, opts []Option) (*Store, error) {
+	config := Config{ReplicaGrace: 30 * time.Second, Logger: slog.Default()}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("an option is nil: leave it out")
+		}
+		opt(&config)
+	}
+	switch {
+	case config.ReplicaAcks < 0:
+		return nil, fmt.Errorf("WithReplicaAcks(%d): pass a number of replicas, or 0 to wait for none", config.ReplicaAcks)
+	case config.ReplicaGrace <= 0:
+		return nil, fmt.Errorf("WithReplicaGrace(%v): pass a period longer than a failover takes", config.ReplicaGrace)
+	case config.Logger == nil:
+		return nil, errors.New("WithLogger(nil): pass a logger, or leave the option out to use slog.Default")
+	}
+	s := &Store{transport: transport, config: config, lanes: map[string]*lane{}}
+	primaries, err := promptly(ctx, transport.Primaries)
+	if err != nil {
+		return nil, fmt.Errorf("finding the primaries: %w", err)
+	}
+	for _, addr := range primaries {
+		if err := s.admit(ctx, addr); err != nil {
+			return nil, fmt.Errorf("%s: %w", addr, err)
+		}
+	}
+	return s, nil
+}
+
+// Get implements [idem.Store].
+func (s *Store) Get(ctx context.Context, key string) (value []byte, life time.Duration, err error) {
+	if err := storeargs.CheckKey(ctx, key); err != nil {
+		return nil, 0, err
+	}
+	r := s.do(ctx, batch.Request{Op: batch.Get, Key: key})
+	return r.Current, r.Life, r.Err
+}
+
+// PutIfAbsent implements [idem.Store].
+func (s *Store) PutIfAbsent(ctx context.Context, key string, value []byte, ttl time.Duration) (applied bool, current []byte, err error) {
+	if err := storeargs.CheckWrite(ctx, key, value, ttl); err != nil {
+		return false, nil, err
+	}
+	r := s.do(ctx, batch.Request{Op: batch.PutIfAbsent, Key: key, Value: value, TTL: ttl})
+	return r.Applied, r.Current, r.Err
+}
+
+// Swap implements [idem.Store].
+func (s *Store) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (applied bool, current []byte, err error) {
+	if err := storeargs.CheckWrite(ctx, key, value, ttl); err != nil {
+		return false, nil, err
+	}
+	r := s.do(ctx, batch.Request{Op: batch.Swap, Key: key, Old: old, Value: value, TTL: ttl})
+	return r.Applied, r.Current, r.Err
+}
+
+// DeleteIfEqual implements [idem.Store].
+func (s *Store) DeleteIfEqual(ctx context.Context, key string, old []byte) (applied bool, current []byte, err error) {
+	if err := storeargs.CheckKey(ctx, key); err != nil {
+		return false, nil, err
+	}
+	r := s.do(ctx, batch.Request{Op: batch.DeleteIfEqual, Key: key, Old: old})
+	return r.Applied, r.Current, r.Err
+}
+
+// attempts bounds how often a call is sent. The pauses between them add up to under half a second.
+const attempts = 7
+
+// do sends req to the primary of its key. It follows redirections, and tries again after a
+// broken connection or a passing refusal.
+func (s *Store) do(ctx context.Context, req batch.Request) batch.Reply {
+	var (
+		redirect  ServerError
+		previous  string
+		uncertain bool // whether an earlier attempt may yet apply
+	)
+	for attempt := 1; ; attempt++ {
+		var reply batch.Reply
+		if queue, addr, err := s.queue(ctx, req.Key, previous, redirect); err != nil {
+			reply.Err = err
+		} else {
+			reply, previous = queue.Do(ctx, req), addr
+		}
+		err := reply.Err
+		if err == nil {
+			return reply
+		}
+
+		var refusal ServerError
+		switch {
+		case errors.Is(err, idem.ErrStoreFull) && uncertain:
+			return batch.Reply{Err: errors.New("redis: the server is full, and the outcome of an earlier attempt is unknown")}
+		case errors.Is(err, idem.ErrStoreFull), errors.Is(err, errUnacknowledged):
+			return batch.Reply{Err: fmt.Errorf("redis: %w", err)}
+		case !errors.As(err, &refusal):
+			uncertain = true
+		case !refusal.passing():
+			return batch.Reply{Err: fmt.Errorf("redis: %w", err)}
+		}
+		if !refusal.is("ASK") && !errors.Is(err, context.Canceled) {
+			s.transport.Reroute(req.Key)
+		}
+		if redirect = ""; refusal.is("MOVED", "ASK") {
+			redirect = refusal
+		}
+		if attempt < attempts && pause(ctx, attempt) {
+			continue
+		}
+		if end := ctx.Err(); end != nil && !errors.Is(err, end) {
+			err = fmt.Errorf("%w after %w", end, err)
+		}
+		return batch.Reply{Err: fmt.Errorf("redis: %w", err)}
+	}
+}
+
+// pause waits after a failed attempt, and reports whether ctx is still live. The first two
+// are free, for a redirection or a pooled connection that was dead.
+func pause(ctx context.Context, attempt int) bool {
+	if attempt > 2 {
+		select {
+		case <-time.After(5 * time.Millisecond << (2 * (attempt - 3))):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// queue chooses where key goes: by its route, or by the redirection that the server at from gave.
+func (s *Store) queue(ctx context.Context, key, from string, redirect ServerError) (_ *batch.Batcher, addr string, err error) {
+	if redirect == "" {
+		if addr, err = s.transport.Route(ctx, key); err != nil {
+			return nil, "", err
+		}
+		return s.lane(addr).direct, addr, nil
+	}
+	addr = string(redirect[strings.LastIndexByte(string(redirect), ' ')+1:])
+	colon := strings.LastIndexByte(addr, ':')
+	if host := addr[:max(colon, 0)]; host == "" {
+		addr = from[:max(strings.LastIndexByte(from, ':'), 0)] + addr // no host means the same one
+	} else if strings.Contains(host, ":") && host[0] != '[' {
+		addr = "[" + host + "]" + addr[colon:]
+	}
+	if redirect.is("ASK") {
+		return s.lane(addr).asking, addr, nil
+	}
+	return s.lane(addr).direct, addr, nil
+}
+
+func (s *Store) lane(addr string) *lane {
+	s.mu.RLock()
+	l := s.lanes[addr]
+	s.mu.RUnlock()
+	if l != nil {
+		return l
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lanes[addr] == nil {
+		s.lanes[addr] = newLane(s, addr)
+	}
+	return s.lanes[addr]
+}

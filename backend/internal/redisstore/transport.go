@@ -1,0 +1,127 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+)
+
+// A Transport carries commands over one client library. It follows no redirection and
+// resends nothing. Addresses are its own to choose where there is only one primary.
+type Transport interface {
+	// Route returns the address of the primary that is believed to serve key. It does not block.
+	Route(ctx context.Context, key string) (addr string, err error)
+
+	// Reroute has the routes checked in the background, after trouble with key.
+	Reroute(key string)
+
+	// Primaries brings the routes up to date and returns the address of every primary.
+	Primaries(ctx context.Context) ([]string, error)
+
+	// Open returns a way to the server at addr. If pinned is set, everything that is sent
+	// through it uses the same connection, or fails.
+	Open(ctx context.Context, addr string, pinned bool) (Conn, error)
+}
+
+// ErrNotCluster is what Open returns when a client for one server is redirected to another.
+const ErrNotCluster = ServerError("the server is a node of a cluster: build a cluster client")
+
+// A Conn is a way to one server, for one goroutine.
+type Conn interface {
+	// Exec sends the commands in one pipeline and sets the Result of each. It returns an
+	// error if any went without an answer.
+	Exec(ctx context.Context, commands []Command) error
+
+	// Release ends the use of the Conn. Stale says that it should not be used again.
+	Release(stale bool)
+}
+
+// A Command is one command and, after [Conn.Exec], its result.
+type Command struct {
+	Args []string
+	List bool // whether the server answers with an array or a number, and not with a string
+	Result
+}
+
+// A Result is a server's answer, or an element of one.
+type Result struct {
+	Text  []byte // nil unless the answer is a string; the receiver owns it
+	Int   int64
+	Items []Result
+	Err   ServerError
+}
+
+// A ServerError is the text of an error reply.
+type ServerError string
+
+func (e ServerError) Error() string { return string(e) }
+
+// is looks at the first word only, since the rest may quote a key.
+func (e ServerError) is(codes ...string) bool {
+	first, _, _ := strings.Cut(string(e), " ")
+	for _, code := range codes {
+		if first == code {
+			return true
+		}
+	}
+	return false
+}
+
+// unsupported reports whether the server lacks the command or option, or denies the command.
+func (e ServerError) unsupported() bool {
+	text := strings.TrimPrefix(string(e), "ERR ")
+	return strings.HasPrefix(text, "syntax error") || strings.HasPrefix(text, "unknown command") || e.is("NOPERM")
+}
+
+// passing reports whether the same command may well succeed a moment later.
+func (e ServerError) passing() bool {
+	return e.is("MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "LOADING", "READONLY", "MASTERDOWN", "REDIRECT", "UNBLOCKED")
+}
+
+// adminTimeout bounds the commands that no caller's store-call timeout covers.
+const adminTimeout = 10 * time.Second
+
+// promptly returns what f does, or an error as soon as ctx ends, which the clients do not promise.
+func promptly[T any](ctx context.Context, f func(context.Context) (T, error)) (T, error) {
+	var none, value T
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = f(ctx)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// ask sends commands to one server outside any batch. They must be safe to send twice,
+// since a pooled connection may turn out to be dead.
+func (s *Store) ask(ctx context.Context, addr string, commands ...Command) ([]Command, error) {
+	return promptly(ctx, func(ctx context.Context) (_ []Command, err error) {
+		for range attempts {
+			var conn Conn
+			if conn, err = s.transport.Open(ctx, addr, false); err != nil {
+				break
+			}
+			err = conn.Exec(ctx, commands)
+			conn.Release(err != nil)
+			if err == nil || ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
+				break
+			}
+		}
+		return commands, err
+	})
+}
+
+func text(args ...string) Command { return Command{Args: args} }
+func list(args ...string) Command { return Command{Args: args, List: true} }

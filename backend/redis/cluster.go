@@ -1,0 +1,78 @@
+package idemredis
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/idemkit/idemkit/backend/internal/redisstore"
+)
+
+// cluster talks to the masters' own clients. The cluster client would send WAIT to any
+// node, and reads to replicas if it was built that way.
+type cluster struct {
+	client *redis.ClusterClient
+
+	mu    sync.RWMutex
+	nodes map[string]*redis.Client
+}
+
+func (t *cluster) Route(ctx context.Context, key string) (string, error) {
+	node, err := t.client.MasterForKey(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	return t.note(node), nil
+}
+
+func (t *cluster) Reroute(string) { t.client.ReloadState(context.Background()) }
+
+func (t *cluster) Primaries(ctx context.Context) ([]string, error) {
+	var mu sync.Mutex
+	var addrs []string
+	err := t.client.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
+		mu.Lock()
+		defer mu.Unlock()
+		addrs = append(addrs, t.note(node))
+		return nil
+	})
+	slices.Sort(addrs)
+	return addrs, err
+}
+
+func (t *cluster) Open(_ context.Context, addr string, pinned bool) (redisstore.Conn, error) {
+	if node := t.node(addr); node != nil {
+		return open(node, pinned), nil
+	}
+	// A redirection can name a node before the cluster client routes any key to it, and
+	// that client hands out none by address.
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, sibling := range t.nodes {
+		options := *sibling.Options()
+		options.Addr, options.NodeAddress = addr, addr
+		options.MinIdleConns, options.PipelineMinIdleConns = 0, 0
+		options.PushNotificationProcessor, options.ClientSideCacheConfig = nil, nil
+		c := open(redis.NewClient(&options), pinned)
+		c.owned = true
+		return c, nil
+	}
+	return nil, redisstore.ErrNotCluster
+}
+
+func (t *cluster) node(addr string) *redis.Client {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.nodes[addr]
+}
+
+func (t *cluster) note(node *redis.Client) (addr string) {
+	if addr = node.Options().Addr; t.node(addr) != node {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.nodes[addr] = node
+	}
+	return addr
+}

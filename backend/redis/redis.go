@@ -1,0 +1,72 @@
+// Package idemredis keeps idempotency records in Redis or Valkey, through go-redis.
+//
+// It works on a single server, under Sentinel and on a Cluster, from Redis 6.2 on. Concurrent
+// calls share pipelines, and where the primary has replicas a write counts only once they
+// have it. Records are the same as those of package idemrueidis, so the two can share a server.
+package idemredis
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/idemkit/idemkit/backend/internal/redisstore"
+	"github.com/idemkit/idemkit/idem"
+)
+
+// Store is an [idem.Store], an [idem.Lister] and an [idem.Diagnoser]. It has nothing to close.
+type Store struct{ *store }
+
+type store = redisstore.Store
+
+var _ interface {
+	idem.Store
+	idem.Lister
+	idem.Diagnoser
+} = (*Store)(nil)
+
+// New checks every primary and returns a store that uses client, which stays the caller's
+// to close. The client comes from redis.NewClient, NewFailoverClient, NewClusterClient,
+// NewFailoverClusterClient or NewUniversalClient, with any options.
+//
+// New refuses a server that may evict keys, and logs a warning for one that will not say.
+func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*Store, error) {
+	transport, err := newTransport(client)
+	if err != nil {
+		return nil, fmt.Errorf("idemredis: %w", err)
+	}
+	s, err := redisstore.New(ctx, transport, opts)
+	if err != nil {
+		return nil, fmt.Errorf("idemredis: %w", err)
+	}
+	return &Store{s}, nil
+}
+
+// An Option configures [New].
+type Option func(*redisstore.Config)
+
+// WithEvictionAllowed accepts a server that may evict keys. Work whose record is evicted runs again.
+func WithEvictionAllowed() Option {
+	return func(c *redisstore.Config) { c.AllowEviction = true }
+}
+
+// WithReplicaAcks makes every write wait for n replicas, in place of all that are online.
+// With 0 nothing waits, and a failover may run work twice. With more, a primary that has
+// fewer replicas accepts no work, however long they stay away.
+func WithReplicaAcks(n int) Option {
+	return func(c *redisstore.Config) { c.FixedAcks, c.ReplicaAcks = true, n }
+}
+
+// WithReplicaGrace sets how long writes fail after a replica has gone, before they go on
+// without it. It should outlast a failover. The default is 30 seconds.
+func WithReplicaGrace(d time.Duration) Option {
+	return func(c *redisstore.Config) { c.ReplicaGrace = d }
+}
+
+// WithLogger sets where warnings about the servers go. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return func(c *redisstore.Config) { c.Logger = logger }
+}

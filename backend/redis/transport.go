@@ -1,0 +1,195 @@
+package idemredis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/idemkit/idemkit/backend/internal/redisstore"
+)
+
+func newTransport(client redis.UniversalClient) (redisstore.Transport, error) {
+	switch c := client.(type) {
+	case *redis.Client:
+		if c != nil {
+			return single{c}, nil
+		}
+	case *redis.ClusterClient:
+		if c != nil {
+			return &cluster{client: c, nodes: map[string]*redis.Client{}}, nil
+		}
+	case nil:
+	default:
+		// A Ring or MultiDBClient moves keys between servers that share no data, and a
+		// wrapper gives no way to keep WAIT on the connection of its write.
+		return nil, fmt.Errorf("a %T cannot hold records safely: pass a *redis.Client or a *redis.ClusterClient", client)
+	}
+	return nil, errors.New("the client is nil")
+}
+
+// single reaches one primary, directly or through Sentinel.
+type single struct{ client *redis.Client }
+
+func (t single) Route(context.Context, string) (string, error) { return t.client.Options().Addr, nil }
+
+func (single) Reroute(string) {}
+
+func (t single) Primaries(context.Context) ([]string, error) {
+	return []string{t.client.Options().Addr}, nil
+}
+
+func (t single) Open(_ context.Context, addr string, pinned bool) (redisstore.Conn, error) {
+	if addr != t.client.Options().Addr {
+		return nil, redisstore.ErrNotCluster
+	}
+	return open(t.client, pinned), nil
+}
+
+// A conn sends pipelines through a client's pool, or through one connection of it.
+type conn struct {
+	client *redis.Client
+	pinned *redis.Conn
+	owned  bool // whether client was made for this conn
+	args   []any
+	cmds   []redis.Cmder
+}
+
+var conns = sync.Pool{New: func() any { return new(conn) }}
+
+func open(client *redis.Client, pinned bool) *conn {
+	c := conns.Get().(*conn)
+	if c.client = client; pinned {
+		c.pinned = client.Conn()
+	}
+	return c
+}
+
+// Release leaves a stale connection to go-redis, which drops it after a broken read or READONLY.
+func (c *conn) Release(bool) {
+	if c.pinned != nil {
+		c.pinned.Close()
+	}
+	if c.owned {
+		c.client.Close()
+	}
+	*c = conn{args: c.args, cmds: c.cmds}
+	conns.Put(c)
+}
+
+// The first command of a pipeline is one of these, which keep go-redis from resending it
+// unseen: a second delivery's "out of memory" would hide a first that may yet apply.
+type (
+	textOnce struct{ *redis.StringCmd }
+	listOnce struct{ *redis.Cmd }
+)
+
+func (textOnce) NoRetry() bool { return true }
+func (listOnce) NoRetry() bool { return true }
+
+func (c *conn) Exec(ctx context.Context, commands []redisstore.Command) error {
+	defer func() {
+		clear(c.args)
+		clear(c.cmds)
+		c.args, c.cmds = c.args[:0], c.cmds[:0]
+	}()
+	for i := range commands {
+		command, first := &commands[i], len(c.args)
+		c.args = append(c.args, name(command.Args[0]))
+		for j := 1; j < len(command.Args); j++ {
+			c.args = append(c.args, &command.Args[j]) // a pointer goes into an interface without a copy
+		}
+		args := c.args[first:len(c.args):len(c.args)]
+		var cmd redis.Cmder
+		switch {
+		case command.List && i == 0:
+			cmd = listOnce{redis.NewCmd(ctx, args...)}
+		case command.List:
+			cmd = redis.NewCmd(ctx, args...)
+		case i == 0:
+			cmd = textOnce{redis.NewStringCmd(ctx, args...)}
+		default:
+			cmd = redis.NewStringCmd(ctx, args...)
+		}
+		c.cmds = append(c.cmds, cmd)
+	}
+
+	var pipe redis.Pipeliner
+	if c.pinned != nil {
+		pipe = c.pinned.Pipeline()
+	} else {
+		pipe = c.client.Pipeline()
+	}
+	if err := pipe.BatchProcess(ctx, c.cmds...); err != nil {
+		return err
+	}
+	// The error is the first command's own, unless the pipeline as a whole failed, as when
+	// a hook refuses it. The commands then look as if the server had answered them.
+	if _, err := pipe.Exec(ctx); err != nil && !causedBy(err, c.cmds) {
+		return err
+	}
+	for i, cmd := range c.cmds {
+		r, err := result(cmd)
+		if err != nil {
+			return err
+		}
+		commands[i].Result = r
+	}
+	return nil
+}
+
+// name boxes the frequent command names without allocating. Hooks expect a string there.
+func name(s string) any {
+	switch s {
+	case "SET":
+		return "set"
+	case "EVALSHA":
+		return "evalsha"
+	}
+	return s
+}
+
+func causedBy(err error, cmds []redis.Cmder) bool {
+	for _, cmd := range cmds {
+		if own := cmd.Err(); own != nil {
+			return errors.Is(err, own)
+		}
+	}
+	return false
+}
+
+func result(cmd redis.Cmder) (redisstore.Result, error) {
+	if err := cmd.Err(); err == redis.Nil { //nolint:errorlint // it is never wrapped, and this is the hot path
+		return redisstore.Result{}, nil
+	} else if err != nil {
+		if refusal, ok := errors.AsType[redis.Error](err); ok {
+			return redisstore.Result{Err: redisstore.ServerError(refusal.Error())}, nil
+		}
+		return redisstore.Result{}, err
+	}
+	if text, ok := cmd.(interface{ Bytes() ([]byte, error) }); ok {
+		b, _ := text.Bytes()
+		if b == nil {
+			b = []byte{}
+		}
+		return redisstore.Result{Text: b}, nil
+	}
+	return convert(cmd.(interface{ Val() any }).Val()), nil
+}
+
+func convert(value any) (r redisstore.Result) {
+	switch v := value.(type) {
+	case string:
+		r.Text = []byte(v)
+	case int64:
+		r.Int = v
+	case []any:
+		r.Items = make([]redisstore.Result, len(v))
+		for i, item := range v {
+			r.Items[i] = convert(item)
+		}
+	}
+	return r
+}
