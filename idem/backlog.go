@@ -1,7 +1,6 @@
 package idem
 
 import (
-	"bytes"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -50,7 +49,8 @@ func (b *backlog) add(c *Claim, rec record) {
 	if dropped {
 		rec.value = nil
 	}
-	rec.value, rec.summary, rec.owner = bytes.Clone(rec.value), bytes.Clone(rec.summary), c.owner
+	rec.owner = c.owner
+	rec.unalias()
 	p := &pendingWrite{claim: c, rec: rec, pause: minRetryPause}
 	p.giveUp = time.Now().Add(c.engine.policy.lease + c.engine.policy.holdPeriod())
 	if b.writes == nil {
@@ -127,10 +127,14 @@ func (b *backlog) foresee(seen *sighting) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// A recovery's result is left out: the first owner's may still get there before it.
-	if p := b.writes[seen.rec.owner]; p != nil && (p.claim.running || !p.rec.state.done()) {
+	switch p := b.writes[seen.rec.owner]; {
+	case p == nil:
+	case p.rec.state.done() && p.claim.allowsTakeover(&p.rec):
+		// Another result may still get there first, so this one counts as in progress.
+		seen.timed, seen.life = true, seen.rec.hold+time.Millisecond
+	default:
 		seen.rec, seen.timed = p.rec, true
-		seen.rec.value, seen.rec.summary = bytes.Clone(p.rec.value), bytes.Clone(p.rec.summary)
+		seen.rec.unalias()
 	}
 }
 

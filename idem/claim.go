@@ -25,7 +25,8 @@ type Claim struct {
 	token        bool
 	detach       bool
 	background   bool
-	running      bool
+	leased       bool   // it has held a lease, for an attempt or a recovery
+	running      bool   // it has started an attempt
 	prior        record // stands for what the key held before the claim
 
 	// Used by one writer at a time: Begin, then whoever holds the pen.
@@ -42,7 +43,7 @@ type Claim struct {
 	lease
 	cause    error // why the work's context has ended
 	cancel   atomic.Pointer[canceller]
-	disowned atomic.Bool // an inner guard knows that the key belongs to another request
+	inner    atomic.Pointer[refusal] // what an inner guard of the same request last refused with
 	finished atomic.Bool
 	lost     atomic.Bool // the observer has been told
 }
@@ -83,8 +84,8 @@ func (c *Claim) acquire(seen *sighting, next record) (won bool, err error) {
 	return c.contend(seen, next)
 }
 
-// contend writes the lease next and starts to renew it. If another writer was faster, it
-// leaves that one's record in seen. A write whose fate is unknown is withdrawn.
+// contend writes the lease next. If another writer was faster, it leaves that one's record
+// in seen. A write whose fate is unknown is withdrawn.
 func (c *Claim) contend(seen *sighting, next record) (won bool, err error) {
 	ctx := sooner(c.parent, c.storeContext())
 	err = c.writeLease(ctx, next, seen)
@@ -99,7 +100,7 @@ func (c *Claim) contend(seen *sighting, next record) (won bool, err error) {
 	}
 	switch {
 	case err == nil:
-		c.startLease()
+		c.running = next.behalf == ownerID{} // a recovery's lease is on the first owner's behalf
 		return true, nil
 	case errors.Is(err, ErrLeaseLost):
 		return false, nil
@@ -145,7 +146,7 @@ func (c *Claim) mayReplace(seen *sighting, rec *record) bool {
 	case found.owner == c.owner: // an earlier write whose reply was lost
 		return true
 	case found.behalf == c.owner: // c was given up for dead, but no new attempt has begun
-		return !found.state.done() && (c.running || rec.state.open())
+		return !found.state.done()
 	case rec.state == StateProcessing && !c.running: // a claim decides afresh
 		return false
 	case seen.value == nil: // the record vanished, or a doubtful claim has not arrived
@@ -216,7 +217,7 @@ func (c *Claim) end() {
 	if c.background {
 		c.engine.jobs.remove(c)
 	}
-	if c.seq > 1 {
+	if c.leased {
 		c.engine.watches.wake(c.key)
 	}
 }

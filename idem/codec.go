@@ -72,8 +72,7 @@ func (s *shape) walk(t reflect.Type, visited map[reflect.Type]bool) {
 	case reflect.Struct:
 		exported := t.Size() == 0
 		for _, field := range reflect.VisibleFields(t) {
-			embedsStruct := field.Anonymous && field.Type.Kind() == reflect.Struct // its fields follow
-			if field.IsExported() && !embedsStruct {
+			if field.IsExported() && !embedsStruct(field) {
 				if exported = true; field.Tag.Get("json") != "-" {
 					s.walk(field.Type, visited)
 				}
@@ -83,4 +82,13 @@ func (s *shape) walk(t reflect.Type, visited map[reflect.Type]bool) {
 			s.opaque = t
 		}
 	}
+}
+
+// embedsStruct reports whether JSON puts field's own fields in its place.
+func embedsStruct(field reflect.StructField) bool {
+	t := field.Type
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return field.Anonymous && t.Kind() == reflect.Struct
 }

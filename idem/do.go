@@ -112,22 +112,10 @@ func (f function[T]) begin(ctx context.Context, req Request) (*Claim, Result, er
 	if f.recover != nil {
 		call.Recover = f.askHook
 	}
-	claim, res, err := f.engine.Begin(ctx, call)
-	if errors.Is(err, ErrKeyReused) {
-		disownOuter(ctx, &call)
+	if outer := claimFrom(ctx); outer != nil && outer.serves(&call) {
+		return f.engine.beginInside(ctx, outer, call)
 	}
-	return claim, res, err
-}
-
-// disownOuter frees the key of an enclosing guard for the same request. That guard's store
-// had forgotten the key, and would otherwise tie it to the impostor and refuse the original.
-func disownOuter(ctx context.Context, call *Call) {
-	if outer := claimFrom(ctx); outer != nil && outer.fingerprint == call.Fingerprint {
-		id := splitStoreKey(outer.key)
-		if id.Kind = call.ID.Kind; id == call.ID {
-			outer.disowned.Store(true)
-		}
-	}
+	return f.engine.Begin(ctx, call)
 }
 
 func (f function[T]) askHook(ctx context.Context) (Result, error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 )
 
 // A Fingerprint tells a retry from a different request with the same key. Two requests
@@ -42,7 +43,10 @@ func fingerprintOf(payload any) (Fingerprint, error) {
 	case string:
 		return fingerprintOf([]byte(p))
 	}
-	data, err := jsonCodec{}.Marshal(payload)
+	// JSON overlooks a marshaller with a pointer receiver, such as big.Int's, unless it gets a pointer.
+	pointer := reflect.New(reflect.TypeOf(payload))
+	pointer.Elem().Set(reflect.ValueOf(payload))
+	data, err := jsonCodec{}.Marshal(pointer.Interface())
 	if err != nil {
 		return Fingerprint{}, fmt.Errorf("%w: %w; pass its bytes instead", errPayload, err)
 	}

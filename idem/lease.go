@@ -46,7 +46,7 @@ func (c *Claim) writeLease(ctx context.Context, rec record, seen *sighting) erro
 	}
 	// The store started the lease after sent, so counting from there errs on the safe side.
 	safe := p.lease - p.lease/10
-	if takeover := c.recover != nil || p.rerun && !rec.irreversible(); !takeover {
+	if !c.allowsTakeover(&rec) {
 		safe += rec.hold
 	}
 	c.mu.Lock()
@@ -56,6 +56,11 @@ func (c *Claim) writeLease(ctx context.Context, rec record, seen *sighting) erro
 		c.started = sent
 	}
 	return nil
+}
+
+// allowsTakeover reports whether c's policy lets a retry act on rec once its lease has lapsed.
+func (c *Claim) allowsTakeover(rec *record) bool {
+	return c.recover != nil || c.engine.policy.rerun && !rec.irreversible()
 }
 
 func (c *Claim) startLease() {
@@ -71,7 +76,7 @@ func (c *Claim) startLease() {
 		})
 	}
 	t.claim.Store(c)
-	c.timer = t
+	c.timer, c.leased = t, true
 	c.schedule(c.started.Add(c.engine.policy.lease / 3))
 }
 

@@ -55,7 +55,7 @@ func (e *Engine) Begin(ctx context.Context, call Call) (*Claim, Result, error) {
 	var seen sighting
 	var err error
 	if c.token || c.background {
-		err = c.look(&seen)
+		err = c.look(c.parent, &seen)
 	}
 	if err == nil {
 		err = c.advance(&seen)
@@ -65,6 +65,7 @@ func (e *Engine) Begin(ctx context.Context, call Call) (*Claim, Result, error) {
 	}
 	if err == nil && c.running {
 		c.log(slog.LevelDebug, "key claimed", &c.rec, "claimed", nil)
+		c.startLease()
 		return c, Result{}, nil
 	}
 
@@ -131,7 +132,7 @@ func (c *Claim) advance(seen *sighting) error {
 		case stepRefuse, stepReplay:
 			return err
 		case stepLook:
-			err = c.look(seen)
+			err = c.look(c.parent, seen)
 		case stepRun:
 			err = c.start(seen)
 		case stepRecover:
@@ -144,8 +145,8 @@ func (c *Claim) advance(seen *sighting) error {
 	return ErrInProgress
 }
 
-func (c *Claim) look(seen *sighting) error {
-	return c.engine.get(sooner(c.parent, c.storeContext()), c.key, seen)
+func (c *Claim) look(ctx context.Context, seen *sighting) error {
+	return c.engine.get(sooner(ctx, c.storeContext()), c.key, seen)
 }
 
 // start claims the key for the attempt after the one in seen.
@@ -156,7 +157,7 @@ func (c *Claim) start(seen *sighting) error {
 		next.previous = seen.rec.previous
 	}
 	won, err := c.acquire(seen, next)
-	if c.running = won; won && state == StateUnknown {
+	if won && state == StateUnknown {
 		c.reportUnknown(&c.rec, "running work again whose outcome is unknown", "rerun")
 	}
 	return err
@@ -172,6 +173,7 @@ func (c *Claim) runRecovery(seen *sighting) error {
 	}
 	c.reportUnknown(&c.prior, "recovering an unknown outcome", "recovering")
 
+	c.startLease()
 	answered := false
 	defer func() {
 		if !answered { // the hook panicked
@@ -184,7 +186,7 @@ func (c *Claim) runRecovery(seen *sighting) error {
 	if err == nil && res.State == StateRetryable {
 		c.stopLease()
 		next := record{state: StateProcessing, previous: StateUnknown, attempt: inquiry.attempt + 1, fingerprint: c.fingerprint}
-		c.running, err = c.contend(seen, next)
+		_, err = c.contend(seen, next)
 		return err
 	}
 
@@ -229,7 +231,7 @@ func (c *Claim) conclude(res Result) record {
 	case rec.irreversible() && res.State == StateRetryable:
 		rec.state = StateFinal
 	case rec.irreversible():
-	case res.Release || c.disowned.Load():
+	case res.Release || c.disowned(res.State):
 		return c.release()
 	}
 	rec.ends = time.Now().Add(p.retention)

@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -70,6 +71,9 @@ var (
 )
 
 func (r *record) irreversible() bool { return r.flags&flagIrreversible != 0 }
+
+// unalias gives r its own copy of the result.
+func (r *record) unalias() { r.value, r.summary = bytes.Clone(r.value), bytes.Clone(r.summary) }
 
 // subject returns the owner of the attempt that r describes.
 func (r *record) subject() ownerID {

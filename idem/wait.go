@@ -1,7 +1,7 @@
 package idem
 
 import (
-	"bytes"
+	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -80,29 +80,29 @@ func (c *Claim) await(seen *sighting) error {
 	w := c.engine.watches.join(c.key)
 	defer c.engine.watches.leave(c.key, w)
 	joined := w.looks.Load()
-	limit := time.NewTimer(c.engine.policy.wait)
-	defer limit.Stop()
+	ctx, cancel := context.WithTimeout(c.parent, c.engine.policy.wait)
+	defer cancel()
 
-	if !c.sleep(limit.C, w.turn, nil) {
+	if !c.sleep(ctx, w.turn, nil) {
 		return ErrInProgress
 	}
 	defer signal(w.turn)
 
-	if w.seenAt > joined {
+	if w.seenAt > joined || w.seen.rec.state.done() {
 		*seen = w.seen
 		if next, err := c.decide(seen); next == stepReplay || next == stepRefuse && !errors.Is(err, ErrInProgress) {
-			seen.rec.value, seen.rec.summary = bytes.Clone(seen.rec.value), bytes.Clone(seen.rec.summary)
+			seen.rec.unalias()
 			return err
 		}
 	}
 	for {
 		poll := time.NewTimer(time.Until(w.nextPoll))
-		awake := c.sleep(limit.C, w.woken, poll.C)
+		awake := c.sleep(ctx, w.woken, poll.C)
 		if poll.Stop(); !awake {
 			return ErrInProgress
 		}
 		look := w.looks.Add(1)
-		err := c.look(seen)
+		err := c.look(ctx, seen)
 		w.nextPoll, w.pause = time.Now().Add(w.pause), min(2*w.pause, maxPollPause)
 		if err != nil {
 			continue // the work was last seen running, and the store may be back in time
@@ -110,7 +110,7 @@ func (c *Claim) await(seen *sighting) error {
 		err = c.advance(seen)
 		if w.seenAt = 0; !c.running {
 			w.seen, w.seenAt = *seen, look
-			w.seen.rec.value, w.seen.rec.summary = bytes.Clone(seen.rec.value), bytes.Clone(seen.rec.summary)
+			w.seen.rec.unalias()
 		}
 		if !errors.Is(err, ErrInProgress) {
 			return err
@@ -119,14 +119,13 @@ func (c *Claim) await(seen *sighting) error {
 }
 
 // sleep waits for event or tick, and reports false if the waiter must give up first.
-func (c *Claim) sleep(limit <-chan time.Time, event <-chan struct{}, tick <-chan time.Time) bool {
+func (c *Claim) sleep(ctx context.Context, event <-chan struct{}, tick <-chan time.Time) bool {
 	select {
 	case <-event:
 		return true
 	case <-tick:
 		return true
-	case <-limit:
-	case <-c.parent.Done():
+	case <-ctx.Done():
 	case <-c.engine.closing:
 	}
 	return false

@@ -1,0 +1,174 @@
+package idem_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/backend/memory"
+	"github.com/idemkit/idemkit/idem"
+)
+
+func TestWithoutAClaimNothingRuns(t *testing.T) {
+	for name, f := range map[string]fault{"down": down, "hanging": hang, "replies lost": loseReply} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				p := r.process()
+				p.set(f)
+				began := time.Now()
+				r.want(p.do(returns("first", nil)), "", idem.ErrStoreUnavailable)
+				equal(r, time.Since(began) <= 3*time.Second, true)
+				r.wantLog("ERROR", "store_unavailable")
+				r.wantRuns(0)
+
+				time.Sleep(2 * lease)
+				p.set(nil)
+				r.want(p.retry(), "second", nil)
+				equal(r, r.status().Attempt, 1)
+			})
+		})
+	}
+}
+
+func TestTheCallersDeadlineBoundsTheClaim(t *testing.T) {
+	simulate(t, func(r *rig) {
+		p := r.process()
+		p.once(hang)
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		_, err := idem.Do(ctx, p.Engine, order, returns("first", nil))
+		wantError(r, err, context.DeadlineExceeded)
+		equal(r, time.Since(began), time.Second)
+	})
+}
+
+func TestAClaimNeverConflictsWithItself(t *testing.T) {
+	for name, f := range map[string]fault{"reply lost": loseReply, "resent": resend} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				p := r.process()
+				p.once(f)
+				r.want(p.do(returns("first", nil)), "first", nil)
+				r.want(p.retry(), "first", nil)
+			})
+		})
+	}
+}
+
+func TestAClaimThatArrivesAfterItsWithdrawalDoesNothing(t *testing.T) {
+	for name, before := range map[string]int{"new key": 0, "after a failure": 1} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				a, b := r.process(), r.process()
+				for range before {
+					b.do(returns("", errWork))
+				}
+				var arrive func()
+				a.once(append(make([]fault, before), func(ctx context.Context, deliver func()) error {
+					arrive = deliver
+					return hang(ctx, nil)
+				})...)
+				r.want(a.do(returns("first", nil)), "", idem.ErrStoreUnavailable)
+				time.Sleep(time.Second)
+				arrive()
+				time.Sleep(2 * lease)
+				r.want(b.retry(), "second", nil)
+				equal(r, r.status().Attempt, before+1)
+			})
+		})
+	}
+}
+
+func TestAnOutcomeIsWrittenOnceTheStoreIsBack(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.process()
+		r.want(a.do(func(context.Context) (string, error) { a.set(down); return "first", nil }), "first", nil)
+		r.wantLog("WARN", "pending")
+		time.Sleep(2 * lease)
+		a.set(nil)
+		r.want(a.retry(), "first", nil) // before the background write
+		r.check(a.Close())
+		r.want(r.process().retry(), "first", nil)
+		r.want(a.retry(), "", idem.ErrClosed)
+		r.wantRuns(1)
+	})
+}
+
+func TestCloseGivesUpInBoundedTime(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.process()
+		a.do(func(context.Context) (string, error) { a.set(down); return "first", nil })
+		began := time.Now()
+		err := a.Close()
+		if err == nil || !errors.Is(a.Close(), err) {
+			r.Fatalf("Close returned %v, then %v", err, a.Close())
+		}
+		equal(r, time.Since(began), 30*time.Second)
+		r.wantLog("ERROR", "abandoned")
+		calls := a.calls.Load()
+		time.Sleep(time.Hour)
+		equal(r, a.calls.Load(), calls)
+	})
+}
+
+func noise(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return b
+}
+
+func TestAFullBacklogDropsResultsButSpendsKeys(t *testing.T) {
+	simulate(t, func(r *rig) {
+		p, big := r.process(), noise(1<<20)
+		call := func(i int) idem.Call {
+			return idem.Call{ID: idem.ID{Kind: "test", Operation: "o", Key: strconv.Itoa(i)}}
+		}
+		for i := range 66 {
+			claim := begin(r, p, call(i))
+			p.once(down)
+			claim.Finish(idem.Result{State: idem.StateSuccess, Value: big})
+		}
+		r.check(p.Close())
+		kept := 0
+		for i := range 66 {
+			_, res, err := r.process().Begin(r.Context(), call(i))
+			r.check(err)
+			equal(r, res.State, idem.StateSuccess)
+			kept += len(res.Value)
+		}
+		equal(r, kept, 64<<20)
+	})
+}
+
+func TestAnOutageCannotCrowdOutTheOutcomesOfWork(t *testing.T) {
+	simulate(t, func(r *rig) {
+		p := r.process(idem.WithLogger(discard))
+		p.do(func(context.Context) (string, error) {
+			p.set(down)
+			for i := range 12_000 {
+				p.call(idem.Request{Operation: "o", Key: strconv.Itoa(i)}, returns("", nil))
+			}
+			return "first", nil
+		})
+		p.set(nil)
+		before := p.calls.Load()
+		r.check(p.Close())
+		equal(r, p.calls.Load()-before, 10_000+1)
+		r.want(r.process().retry(), "first", nil)
+	})
+}
+
+func TestAResultThatDoesNotFitAFullStoreStillSpendsTheKey(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.store = memory.New(memory.WithMaxBytes(8 << 10))
+		p := r.process()
+		begin(r, p, idem.Call{ID: orderID}).Finish(idem.Result{State: idem.StateSuccess, Value: noise(64 << 10), Summary: []byte("201")})
+		_, res, err := p.Begin(r.Context(), idem.Call{ID: orderID})
+		r.check(err)
+		equal(r, res, idem.Result{State: idem.StateSuccess, Summary: []byte("201")})
+	})
+}

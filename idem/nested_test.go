@@ -1,0 +1,85 @@
+package idem_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/idem"
+)
+
+func TestAnInnerCallsLostResultIsNotTheOuterCallsSuccess(t *testing.T) {
+	simulate(t, func(r *rig) {
+		equal(r, idem.DispositionOf(r.process().do(returns("", idem.ErrResultNotKept)).err), idem.Redeliver)
+	})
+}
+
+func TestAnInnerStoreAnswersForAnOuterOneThatForgot(t *testing.T) {
+	simulate(t, func(r *rig) {
+		front, back := r.process(), r.process(idem.WithPrefix("back"))
+		guarded := func(value string) work {
+			return func(ctx context.Context) (string, error) {
+				attempt, _ := idem.AttemptFrom(ctx)
+				return idem.Do(ctx, back.Engine, attempt.Request, returns(value, nil))
+			}
+		}
+		r.want(front.do(guarded("first")), "first", nil)
+		r.overwrite(nil)
+		impostor := order
+		impostor.Payload = "something else"
+		r.want(front.call(impostor, guarded("impostor")), "", idem.ErrKeyReused)
+		r.want(front.do(guarded("second")), "first", nil)
+		r.want(front.retry(), "first", nil)
+	})
+}
+
+func TestAnOuterKeyIsTiedOnlyToARequestThatTheInnerGuardChecked(t *testing.T) {
+	for name, tc := range map[string]struct {
+		ending error
+		want   answer
+	}{
+		"retryable": {errWork, answer{"second", nil}},
+		"success":   {nil, answer{"", idem.ErrKeyReused}},
+		"final":     {idem.Permanent(errWork), answer{"", idem.ErrKeyReused}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				front, back := r.process(), r.process(idem.WithPrefix("back"))
+				back.once(down, down)
+				impostor := order
+				impostor.Payload = "something else"
+				front.call(impostor, func(ctx context.Context) (string, error) {
+					_, err := idem.Do(ctx, back.Engine, impostor, returns("", nil))
+					wantError(r, err, idem.ErrStoreUnavailable)
+					return "", tc.ending
+				})
+				r.want(front.retry(), tc.want.value, tc.want.err)
+			})
+		})
+	}
+}
+
+func TestAnInnerRecordOutlivesTheOuterHold(t *testing.T) {
+	simulate(t, func(r *rig) {
+		back := r.process(idem.WithPrefix("back"))
+		r.crash(func(ctx context.Context) error {
+			_, err := idem.Do(ctx, back.Engine, order, returns("first", nil))
+			return err
+		})
+		time.Sleep(hold - time.Second)
+		r.want(r.process().do(func(ctx context.Context) (string, error) {
+			return idem.Do(ctx, back.Engine, order, returns("second", nil))
+		}, idem.WithRerun()), "first", nil)
+	})
+}
+
+func TestAClientsKeyStaysApartWhenItIsGuardedAgain(t *testing.T) {
+	simulate(t, func(r *rig) {
+		p := r.process()
+		claim := begin(r, p, idem.Call{ID: idem.ID{Kind: idem.KindHTTP, Operation: "order", Scope: "alice", Key: "k1"}})
+		defer claim.Finish(idem.Result{State: idem.StateSuccess})
+		attempt, _ := idem.AttemptFrom(claim.Context())
+		r.want(p.call(attempt.Request, returns("client", nil)), "client", nil)
+		r.want(p.do(returns("message", nil)), "message", nil)
+	})
+}
