@@ -1,6 +1,7 @@
 package idempostgres
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -33,6 +34,13 @@ func configure(opts []Option) (config, error) {
 		if err := opt(&c); err != nil {
 			return c, fmt.Errorf("idempostgres: %w", err)
 		}
+	}
+	// DoTx checks its options before its context, and touches no transaction once that has ended.
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, err := idem.DoTx[struct{}](ended, new(transaction[struct{}]), idem.Request{Operation: "check", Key: "check"}, nil, c.txOptions...)
+	if !errors.Is(err, context.Canceled) {
+		return c, fmt.Errorf("idempostgres: WithTxOptions: %w", err)
 	}
 	return c, nil
 }
@@ -68,7 +76,8 @@ func WithoutCreate() Option {
 }
 
 // WithTxOptions sets defaults for every [DoTx] on the store, such as [idem.WithRetention] or
-// [idem.WithSealing]. A call's own options override them. They do not affect an engine.
+// [idem.WithSealing]. A call's own options override them. Hooks with a result type belong to
+// the call. An engine on the store is not affected.
 func WithTxOptions(opts ...idem.Option) Option {
 	return func(c *config) error { c.txOptions = append(c.txOptions, opts...); return nil }
 }
