@@ -29,6 +29,7 @@ type Store struct {
 	maxBytes int64
 	errFull  error
 	closed   atomic.Bool
+	stuck    atomic.Bool // a rollback panicked, and bbolt's write lock will never be free
 
 	// Reads are queued like writes because bbolt takes no context, and a read transaction
 	// can wait without limit while the file is being remapped.
@@ -39,10 +40,11 @@ type Store struct {
 	synced atomic.Uint64
 }
 
-func newStore(db *bbolt.DB, c config) (*Store, error) {
+func newStore(db *bbolt.DB, ownsDB bool, c config) (*Store, error) {
 	s := &Store{
 		db:       db,
 		path:     db.Path(),
+		ownsDB:   ownsDB,
 		maxBytes: c.maxBytes,
 		errFull:  fmt.Errorf("no room within %d bytes (see WithMaxBytes): %w", c.maxBytes, idem.ErrStoreFull),
 	}
@@ -61,6 +63,9 @@ func (s *Store) Close() error {
 	s.closed.Store(true)
 	if !s.ownsDB {
 		return nil
+	}
+	if s.stuck.Load() {
+		return s.wrap(errStuck)
 	}
 	return s.wrap(s.db.Close())
 }

@@ -2,6 +2,8 @@ package idembolt_test
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -125,5 +127,45 @@ func TestChangedByteIsNeverReplayed(t *testing.T) {
 	put(t, store, "new", "a", time.Hour)
 	if diff := cmp.Diff(map[string]idem.Severity{"integrity": idem.SeverityError}, problems(t, store)); diff != "" {
 		t.Errorf("Diagnose (-want +got):\n%s", diff)
+	}
+}
+
+func TestChangedIndexEntryDoesNotMakeItsKeyNew(t *testing.T) {
+	sound, _ := soundFile(t)
+	for i := range soundRecords {
+		digest := sha256.Sum256(fmt.Append(nil, "k", i))
+		changed := digest
+		changed[i%16] ^= 0x80 >> (i % 7)
+		if !tryDamaged(t, bytes.ReplaceAll(sound, digest[:16], changed[:16])) {
+			t.Errorf("the change to the entry of record %d went unnoticed", i)
+		}
+	}
+}
+
+func TestDamagedFreeListHangsNothing(t *testing.T) {
+	sound, pageSize := soundFile(t)
+	// A page begins with its number (8 bytes), type (2), count (2) and further pages (4).
+	const freeListType = 0x10
+	for page := sound; len(page) > 0; page = page[pageSize:] {
+		if binary.NativeEndian.Uint16(page[8:]) == freeListType {
+			binary.NativeEndian.PutUint32(page[12:], 1<<14)
+		}
+	}
+	path := tempPath(t)
+	must(t, os.WriteFile(path, sound, 0o600))
+	store, err := idembolt.Open(path)
+	must(t, err)
+	var errs []error
+	for i := range soundRecords {
+		_, _, err := store.Swap(t.Context(), fmt.Sprint("k", i), []byte(soundValue(i)), []byte("new"), time.Hour)
+		errs = append(errs, err)
+	}
+	expectError(t, errors.Join(append(errs, store.Close())...), "damaged")
+}
+
+func TestChangedBucketNameDoesNotEmptyTheStore(t *testing.T) {
+	sound, _ := soundFile(t)
+	if !tryDamaged(t, bytes.ReplaceAll(sound, []byte("idemkit"), []byte("idemkiT"))) {
+		t.Error("the change went unnoticed")
 	}
 }

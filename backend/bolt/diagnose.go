@@ -76,7 +76,7 @@ func (s *Store) verify(ctx context.Context) (records int, size int64, err error)
 	for sc := new(scan); !sc.done && err == nil; {
 		err = s.step(ctx, sc, func(t *tables, r *record) error {
 			digest := digestOf(r.key)
-			if !bytes.Equal(t.keys.Get(digest), r.id) || !bytes.Equal(t.expiry().Get(r.expiryKey()), digest) {
+			if !bytes.Equal(t.keys.Get(digest), keyEntry(digest, r.id)) || !bytes.Equal(t.expiry().Get(r.expiryKey()), digest) {
 				return fmt.Errorf("%w: record %x is missing from an index", errDamaged, r.id)
 			}
 			if t.live(r) {

@@ -15,14 +15,14 @@ import (
 //	    format      version (1 byte)
 //	    state       number of the last commit, size of all records
 //	    records     id -> CRC-32C (4 bytes), commit, expiry, key length (2 bytes), key, value
-//	    keys        first 16 bytes of the key's SHA-256 -> id
+//	    keys        first 16 bytes of the key's SHA-256 -> id, CRC-32C of both (4 bytes)
 //	    expiry      expiry, id -> the same 16 bytes
 //
 // A B+tree rewrites a page for every place that a commit touches, and clients' keys are
 // random. So records lie in order of arrival, where those being written share a few pages,
 // and only the small entry in keys is scattered. A record keeps its id when it is swapped,
-// so that happens once in its life. bbolt has no checksum for data, hence the CRC, which
-// covers the id and the rest of the record. An expiry is in Unix nanoseconds.
+// so that happens once in its life. bbolt has no checksum for data, hence the CRCs. A
+// record's covers its id and the rest of it. An expiry is in Unix nanoseconds.
 const formatVersion = 1
 
 var (
@@ -44,7 +44,7 @@ const (
 
 	// indexOverhead is what a record takes besides its encoding: its id, its entries in keys
 	// and expiry, and bbolt's 16 bytes for each of the three.
-	indexOverhead = idLen + (digestLen + idLen) + (expiryLen + digestLen) + 3*16
+	indexOverhead = idLen + (digestLen + idLen + crcLen) + (expiryLen + digestLen) + 3*16
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -83,8 +83,17 @@ func decodeRecord(id, b []byte) (record, error) {
 	}, nil
 }
 
-func checksum(id, rest []byte) uint32 {
-	return crc32.Update(crc32.Checksum(id, castagnoli), castagnoli, rest)
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+// keyEntry is what keys holds under digest for the record id.
+func keyEntry(digest, id []byte) []byte {
+	return binary.BigEndian.AppendUint32(append(make([]byte, 0, idLen+crcLen), id...), checksum(digest, id))
+}
+
+func soundKeyEntry(digest, entry []byte) bool {
+	return len(digest) == digestLen && len(entry) == idLen+crcLen && binary.BigEndian.Uint32(entry[idLen:]) == checksum(digest, entry[:idLen])
 }
 
 func (r *record) expiryKey() []byte {

@@ -28,11 +28,10 @@ func Open(path string, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("idembolt: %s: %w", path, err)
 	}
-	s, err := newStore(db, c)
+	s, err := newStore(db, true, c)
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s.ownsDB = true
 	return s, nil
 }
 
@@ -53,7 +52,7 @@ func New(db *bbolt.DB, opts ...Option) (*Store, error) {
 	if option := unsafeOption(db); option != "" {
 		return nil, fmt.Errorf("idembolt: the database has %s set, so a power cut would lose records: open it without, or give the store a file of its own with idembolt.Open", option)
 	}
-	return newStore(db, c)
+	return newStore(db, false, c)
 }
 
 // unsafeOption names a setting of db under which a commit may not be on disk, if it has one.
@@ -99,14 +98,14 @@ func openDB(path string, c config) (db *bbolt.DB, err error) {
 
 // setUp checks the file, creates the store's buckets if it may, and syncs what it found.
 func (s *Store) setUp(create bool) error {
-	exists := false
+	var exists, used bool
 	err := guard(func() error {
 		return s.db.View(func(tx *bbolt.Tx) error {
 			// The path may not lead to the file if the caller opened it in a way of its own.
 			if info, err := os.Stat(s.path); err == nil && info.Size() < tx.Size() {
 				return fmt.Errorf("%w: it was cut from %d bytes to %d", errDamaged, tx.Size(), info.Size())
 			}
-			exists = tx.Bucket(rootBucket) != nil
+			exists, used = tx.Bucket(rootBucket) != nil, tx.ID() > 1 // a new file is at transaction 1
 			return nil
 		})
 	})
@@ -115,6 +114,9 @@ func (s *Store) setUp(create bool) error {
 		return err
 	case !exists && !create:
 		return errNoStore
+	case !exists && used && s.ownsDB:
+		// Starting afresh would forget every key if it is only the bucket's name that is damaged.
+		return errors.New("the file has been written to and has no store, so it is damaged or another program's: to share a database, use New")
 	case !exists:
 		if err := s.transact(createTables); err != nil {
 			return err

@@ -10,6 +10,8 @@ import (
 	"go.etcd.io/bbolt"
 )
 
+var errBadIndex = fmt.Errorf("%w: the index of keys fails its checksum or is out of order", errDamaged)
+
 // tables is the store as one transaction sees it.
 type tables struct {
 	root, records, keys *bbolt.Bucket
@@ -65,10 +67,10 @@ func (t *tables) expiry() *bbolt.Bucket { return t.root.Bucket(expiryBucket) }
 // find returns the record under key, even if it has expired, or else the zero record.
 // It has a guard of its own so that a damaged page fails only the calls that need it.
 func (t *tables) find(key []byte) (r record, err error) {
-	err = guard(func() (err error) {
-		id := t.keys.Get(digestOf(key))
+	err = guard(func() error {
+		id, err := t.locate(digestOf(key))
 		if id == nil {
-			return nil
+			return err
 		}
 		if r, err = decodeRecord(id, t.records.Get(id)); err == nil && !bytes.Equal(r.key, key) {
 			return fmt.Errorf("%w: the index leads to another key's record", errDamaged)
@@ -76,6 +78,26 @@ func (t *tables) find(key []byte) (r record, err error) {
 		return err
 	})
 	return r, err
+}
+
+// locate returns the id that keys has for digest, or nil.
+//
+// A damaged entry would make its key look new, and the work would run again. But a search
+// that it misleads ends next to it, so a miss counts only between two sound entries.
+func (t *tables) locate(digest []byte) (id []byte, err error) {
+	c := t.keys.Cursor()
+	next, entry := c.Seek(digest)
+	if next != nil && (!soundKeyEntry(next, entry) || bytes.Compare(next, digest) < 0) {
+		return nil, errBadIndex
+	}
+	if bytes.Equal(next, digest) {
+		return entry[:idLen], nil
+	}
+	previous, entry := c.Prev()
+	if previous != nil && (!soundKeyEntry(previous, entry) || bytes.Compare(previous, digest) >= 0) {
+		return nil, errBadIndex
+	}
+	return nil, nil
 }
 
 func (t *tables) live(r *record) bool { return r.expires > t.now }
@@ -88,7 +110,7 @@ func (t *tables) insert(r *record) error {
 	}
 	r.id = binary.BigEndian.AppendUint64(nil, id)
 	digest := digestOf(r.key)
-	return errors.Join(t.keys.Put(digest, r.id), t.put(r, digest))
+	return errors.Join(t.keys.Put(digest, keyEntry(digest, r.id)), t.put(r, digest))
 }
 
 // replace puts r in the place of old, which has the same key.
@@ -109,7 +131,7 @@ func (t *tables) put(r *record, digest []byte) error {
 // decode the record, so one that is damaged goes too when its time has come.
 func (t *tables) remove(expiryKey, digest []byte) error {
 	id := expiryKey[expiryLen-idLen:]
-	if !bytes.Equal(t.keys.Get(digest), id) {
+	if !bytes.Equal(t.keys.Get(digest), keyEntry(digest, id)) {
 		return fmt.Errorf("%w: the indexes disagree about record %.8x", errDamaged, id)
 	}
 	t.used -= int64(indexOverhead + len(t.records.Get(id)))

@@ -11,6 +11,7 @@ import (
 var (
 	errClosed  = errors.New("the store is closed")
 	errDamaged = errors.New("the file is damaged")
+	errStuck   = fmt.Errorf("%w: a write could not be rolled back, so the file stays locked until the process ends", errDamaged)
 )
 
 // guard runs f, which reads the file. bbolt reports a bad page by a panic, and the system
@@ -49,11 +50,15 @@ func (s *Store) transact(f func(*bbolt.Tx) error) error {
 	if s.closed.Load() {
 		return errClosed
 	}
+	if s.stuck.Load() {
+		return errStuck
+	}
 	return guard(func() error {
 		tx, err := s.db.Begin(true)
 		if err != nil {
 			return err
 		}
+		defer func() { s.stuck.Store(tx.DB() != nil) }()
 		defer func() { _ = tx.Rollback() }() // it fails only if the transaction is over
 		return f(tx)
 	})

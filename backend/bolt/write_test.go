@@ -177,3 +177,28 @@ func TestSweepTakesBoundedStepsAndSkipsNothing(t *testing.T) {
 		}
 	})
 }
+
+// A large write sweeps whole pages of the index empty, which others in its commit then search.
+func TestWritesFindTheirPlaceAmongEmptiedPages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := open(t, tempPath(t), idembolt.WithMaxBytes(2<<20))
+		for round := range 5 {
+			putMany(t, store, fmt.Sprint("old", round, "."), 3000, make([]byte, 500), time.Hour)
+			time.Sleep(time.Hour)
+			var wg sync.WaitGroup
+			for i := range 400 {
+				size := 1
+				if i == 100 {
+					size = 1950 << 10
+				}
+				wg.Go(func() {
+					if applied, _, err := store.PutIfAbsent(t.Context(), fmt.Sprint("new", i), make([]byte, size), time.Hour); !applied {
+						t.Errorf("round %d: PutIfAbsent of %d bytes: %v", round, size, err)
+					}
+				})
+			}
+			wg.Wait()
+			time.Sleep(time.Hour)
+		}
+	})
+}
