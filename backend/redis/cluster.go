@@ -2,7 +2,6 @@ package idemredis
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -29,7 +28,7 @@ func (t *cluster) Route(ctx context.Context, key string) (string, error) {
 
 func (t *cluster) Reroute(string) { t.client.ReloadState(context.Background()) }
 
-func (t *cluster) Primaries(ctx context.Context) ([]string, error) {
+func (t *cluster) Nodes(ctx context.Context) ([]string, error) {
 	var mu sync.Mutex
 	var addrs []string
 	err := t.client.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
@@ -38,7 +37,6 @@ func (t *cluster) Primaries(ctx context.Context) ([]string, error) {
 		addrs = append(addrs, t.note(node))
 		return nil
 	})
-	slices.Sort(addrs)
 	return addrs, err
 }
 

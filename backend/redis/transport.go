@@ -37,7 +37,7 @@ func (t single) Route(context.Context, string) (string, error) { return t.client
 
 func (single) Reroute(string) {}
 
-func (t single) Primaries(context.Context) ([]string, error) {
+func (t single) Nodes(context.Context) ([]string, error) {
 	return []string{t.client.Options().Addr}, nil
 }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,11 +15,7 @@ import (
 	"github.com/idemkit/idemkit/backend/internal/redisstore"
 )
 
-const (
-	slotCount     = 16384
-	surveyTimeout = 3 * time.Second
-	surveyEvery   = 100 * time.Millisecond
-)
+const surveyEvery = 100 * time.Millisecond
 
 // cluster keeps its own table of slots, since rueidis neither tells which node serves a key
 // nor lets one WAIT follow writes to several slots. Each node is asked only about itself,
@@ -31,19 +25,19 @@ type cluster struct {
 
 	mu     sync.RWMutex
 	nodes  map[string]rueidis.Client
-	owners [slotCount]*master
+	owners [redisstore.SlotCount]*master
 
 	asking     sync.Map // the addresses whose answer is outstanding
 	lastSurvey atomic.Int64
 }
 
-// A master is one node's claim to its slots. Of two claims, the higher epoch is the newer.
+// A master is one node's claim to its slots.
 type master struct {
 	addr  string
 	epoch uint64
 }
 
-var errNoOwner = errors.New("no master is known for the key's slot")
+var errNoOwner = errors.New("no master has said, in answer to CLUSTER NODES, that it serves the key's slot")
 
 func (t *cluster) Route(_ context.Context, key string) (string, error) {
 	routed := rueidis.Completed{}.SetSlot(key)
@@ -76,12 +70,12 @@ func (t *cluster) Reroute(key string) {
 	// would close the connection that it shares, so this is cancelled instead.
 	t.alone("", func() {
 		ctx, cancel := context.WithCancel(context.Background())
-		defer time.AfterFunc(surveyTimeout, cancel).Stop()
+		defer time.AfterFunc(redisstore.SurveyTimeout, cancel).Stop()
 		defer cancel()
 		t.client.Do(ctx, t.client.B().Exists().Key(key).Build())
 	})
 	for addr, node := range t.listNodes() {
-		t.alone(addr, func() { _, _ = t.survey(context.Background(), addr, node) }) // the next trouble asks again
+		t.alone(addr, func() { t.survey(context.Background(), addr, node) })
 	}
 }
 
@@ -95,35 +89,14 @@ func (t *cluster) alone(addr string, f func()) {
 	}
 }
 
-func (t *cluster) Primaries(ctx context.Context) ([]string, error) {
-	var (
-		wg       sync.WaitGroup
-		mu       sync.Mutex
-		masters  = map[string]bool{}
-		failures []error
-	)
-	for addr, node := range t.listNodes() {
-		wg.Go(func() {
-			isMaster, err := t.survey(ctx, addr, node)
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				failures = append(failures, fmt.Errorf("%s: %w", addr, err))
-			} else if isMaster {
-				masters[addr] = true
-			}
-		})
+func (t *cluster) Nodes(ctx context.Context) ([]string, error) {
+	nodes := t.listNodes()
+	var wg sync.WaitGroup
+	for addr, node := range nodes {
+		wg.Go(func() { t.survey(ctx, addr, node) })
 	}
 	wg.Wait()
-	// A node that is silent matters only if it leaves slots without a master.
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	for _, owner := range &t.owners {
-		if len(failures) > 0 && (owner == nil || !masters[owner.addr]) {
-			return nil, errors.Join(failures...)
-		}
-	}
-	return slices.Sorted(maps.Keys(masters)), nil
+	return slices.Collect(maps.Keys(nodes)), nil
 }
 
 func (t *cluster) listNodes() map[string]rueidis.Client {
@@ -134,54 +107,31 @@ func (t *cluster) listNodes() map[string]rueidis.Client {
 	return nodes
 }
 
-// survey asks a node which slots it serves, and enters them in the table.
-func (t *cluster) survey(ctx context.Context, addr string, node rueidis.Client) (isMaster bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+// survey asks a node which slots it serves, and enters them in the table. A node that does
+// not answer is asked again after the next trouble.
+func (t *cluster) survey(ctx context.Context, addr string, node rueidis.Client) {
+	ctx, cancel := context.WithTimeout(ctx, redisstore.SurveyTimeout)
 	defer cancel()
 	commands := []redisstore.Command{{Args: []string{"CLUSTER", "NODES"}}}
 	c := open(node)
 	err := c.Exec(ctx, commands)
 	if c.Release(err != nil); err != nil {
-		return false, err
+		return
 	}
-	if err := commands[0].Err; err != "" {
-		return false, err
-	}
-	for line := range strings.Lines(string(commands[0].Text)) {
-		// id, address, flags, master, ping sent, pong received, epoch, link, slots...
-		if fields := strings.Fields(line); len(fields) >= 8 && strings.Contains(fields[2], "myself") {
-			epoch, _ := strconv.ParseUint(fields[6], 10, 64)
-			t.enter(&master{addr, epoch}, fields[8:])
-			return strings.Contains(fields[2], "master"), nil
-		}
-	}
-	return false, errors.New("CLUSTER NODES does not list the node itself")
-}
+	shard := redisstore.ParseShard(commands[0].Text)
 
-func (t *cluster) enter(claim *master, ranges []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Slots that the node has given up keep it as their route, which redirects, until another claims them.
-	former := &master{addr: claim.addr}
+	former, claim := &master{addr: addr}, &master{addr, shard.Epoch}
 	for slot, owner := range &t.owners {
-		if owner != nil && owner.addr == claim.addr {
+		if owner != nil && owner.addr == addr {
 			t.owners[slot] = former
 		}
 	}
-	for _, r := range ranges {
-		from, to, isRange := strings.Cut(r, "-")
-		first, err := strconv.ParseUint(from, 10, 14)
-		if err != nil {
-			continue // a note on a slot that is migrating
-		}
-		last := first
-		if isRange {
-			last, _ = strconv.ParseUint(to, 10, 14)
-		}
-		for slot := first; slot <= last; slot++ {
-			if owner := t.owners[slot]; owner == nil || owner.epoch <= claim.epoch {
-				t.owners[slot] = claim
-			}
+	for _, slot := range shard.Slots {
+		if owner := t.owners[slot]; owner == nil || owner.epoch <= claim.epoch {
+			t.owners[slot] = claim
 		}
 	}
 }

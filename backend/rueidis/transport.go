@@ -18,7 +18,7 @@ func (single) Route(context.Context, string) (string, error) { return primary, n
 
 func (single) Reroute(string) {}
 
-func (single) Primaries(context.Context) ([]string, error) { return []string{primary}, nil }
+func (single) Nodes(context.Context) ([]string, error) { return []string{primary}, nil }
 
 func (t single) Open(_ context.Context, addr string, _ bool) (redisstore.Conn, error) {
 	if addr != primary {

@@ -14,16 +14,23 @@ const clusterSlots = 16384
 type Cluster struct {
 	// Nodes holds the three first masters, then their replicas: Nodes[i] began in shard i%3.
 	Nodes []*Redis
+
+	start func() *Redis
 }
+
+const clusterConfig = `cluster-enabled yes
+cluster-node-timeout 2000
+cluster-replica-validity-factor 0
+cluster-allow-replica-migration no`
 
 // StartCluster starts three masters with that many replicas each, all with args, and waits
 // until every node knows the whole cluster.
 func StartCluster(tb testing.TB, flavor Flavor, replicas int, args ...string) *Cluster {
 	tb.Helper()
 	const shards = 3
-	c := new(Cluster)
+	c := &Cluster{start: func() *Redis { return startRedis(tb, flavor, clusterConfig, args) }}
 	for i := range shards * (1 + replicas) {
-		node := startRedis(tb, flavor, "cluster-enabled yes\ncluster-node-timeout 2000\ncluster-replica-validity-factor 0\ncluster-allow-replica-migration no", args)
+		node := c.start()
 		node.Do("CLUSTER", "SET-CONFIG-EPOCH", i+1)
 		if i < shards {
 			add := []any{"CLUSTER", "ADDSLOTS"}
@@ -32,10 +39,7 @@ func StartCluster(tb testing.TB, flavor Flavor, replicas int, args ...string) *C
 			}
 			node.Do(add...)
 		}
-		for _, other := range c.Nodes {
-			node.Do("CLUSTER", "MEET", "127.0.0.1", other.Port)
-		}
-		c.Nodes = append(c.Nodes, node)
+		c.join(node)
 	}
 	for i, node := range c.Nodes[shards:] {
 		id := c.Nodes[i%shards].Do("CLUSTER", "MYID")
@@ -46,16 +50,45 @@ func StartCluster(tb testing.TB, flavor Flavor, replicas int, args ...string) *C
 	for i, node := range c.Nodes[shards:] {
 		c.Nodes[i%shards].AwaitReplica(node)
 	}
+	c.awaitAgreement(shards * replicas)
+	return c
+}
+
+func (c *Cluster) join(node *Redis) {
+	for _, other := range c.Nodes {
+		node.Do("CLUSTER", "MEET", "127.0.0.1", other.Port)
+	}
+	c.Nodes = append(c.Nodes, node)
+}
+
+func (c *Cluster) awaitAgreement(replicas int) {
 	for _, node := range c.Nodes {
-		Await(tb, "the cluster to form", func() error {
+		Await(node.tb, "the cluster to form", func() error {
 			view := node.Do("CLUSTER", "INFO") + node.Do("CLUSTER", "NODES")
-			if !strings.Contains(view, "cluster_state:ok") || strings.Count(view, "slave ") != shards*replicas {
+			if !strings.Contains(view, "cluster_state:ok") || strings.Count(view, "slave ") != replicas ||
+				strings.Count(view, "master ") != len(c.Nodes)-replicas {
 				return fmt.Errorf("%s sees:\n%s", node.Addr, view)
 			}
 			return nil
 		})
 	}
-	return c
+}
+
+// AddMaster adds a master without slots, and waits until every node knows it.
+func (c *Cluster) AddMaster() *Redis {
+	node := c.start()
+	node.Do("CONFIG", "SET", "cluster-node-timeout", c.Nodes[0].Admin.ConfigGet(context.Background(), "cluster-node-timeout").Val()["cluster-node-timeout"])
+	c.join(node)
+	c.awaitAgreement(strings.Count(c.Nodes[0].Do("CLUSTER", "NODES"), "slave "))
+	return node
+}
+
+// Steady keeps the nodes from taking a busy machine or a paused node for a failure, in a
+// test that wants no failover.
+func (c *Cluster) Steady() {
+	for _, node := range c.Nodes {
+		node.Do("CONFIG", "SET", "cluster-node-timeout", patience.Milliseconds())
+	}
 }
 
 // Addrs returns the addresses of all nodes.

@@ -47,6 +47,13 @@ sentinel failover-timeout %[1]s 3000`, SentinelMaster, primary.Port)
 // Addrs returns the addresses of the sentinels.
 func (s *Sentinel) Addrs() []string { return addrs(s.Sentinels) }
 
+// Steady keeps the sentinels from taking a busy machine for a failure, in a test that wants no failover.
+func (s *Sentinel) Steady() {
+	for _, sentinel := range s.Sentinels {
+		sentinel.Do("SENTINEL", "SET", SentinelMaster, "down-after-milliseconds", patience.Milliseconds())
+	}
+}
+
 // Primary returns the node that every running sentinel names as the primary, once they
 // agree on one that is none of except.
 func (s *Sentinel) Primary(except ...*Redis) *Redis {

@@ -46,19 +46,15 @@ func TestConformanceStandalone(t *testing.T) {
 func TestConformanceUnderSentinel(t *testing.T) {
 	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
 		s := testserver.StartSentinel(t, flavor, 1)
-		for _, sentinel := range s.Sentinels {
-			sentinel.Do("SENTINEL", "SET", testserver.SentinelMaster, "down-after-milliseconds", 60000) // a busy machine is no failure
-		}
+		s.Steady()
 		conform(t, c, viaSentinel(s), s.Primary())
 	})
 }
 
 func TestConformanceOnCluster(t *testing.T) {
 	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
-		cluster := testserver.StartCluster(t, flavor, 0, steady...)
+		cluster := testserver.StartCluster(t, flavor, 0)
+		cluster.Steady()
 		conform(t, c, viaCluster(cluster), cluster.Nodes...)
 	})
 }
-
-// steady keeps a cluster from taking a busy machine or a paused node for a failure.
-var steady = []string{"--cluster-node-timeout", "60000"}

@@ -15,15 +15,15 @@ const infoRemedy = "allow INFO for this user, or check the setting with the serv
 // Diagnose implements [idem.Diagnoser]. It checks eviction, memory, persistence, replicas
 // and command support on every primary.
 func (s *Store) Diagnose(ctx context.Context) []idem.Finding {
-	primaries, err := promptly(ctx, s.transport.Primaries)
+	primaries, err := s.primaries(ctx)
 	if err != nil {
 		return []idem.Finding{unreachable(err)}
 	}
 	var all []idem.Finding
-	for _, addr := range primaries {
-		for _, f := range s.diagnose(ctx, addr) {
+	for _, node := range primaries {
+		for _, f := range s.diagnose(ctx, node.addr) {
 			if len(primaries) > 1 {
-				f.Node = addr
+				f.Node = node.addr
 			}
 			all = append(all, f)
 		}
@@ -164,6 +164,9 @@ func checkCommands(scriptErr, putErr, swapErr ServerError) idem.Finding {
 			return "a script"
 		}
 		return ""
+	}
+	if putErr.is("MOVED", "ASK") {
+		return c.ok("scripts run; the node serves no slot to probe more with")
 	}
 	put, swap := how(putErr, "SET NX GET"), how(swapErr, "SET IFEQ")
 	if put == "" || swap == "" {

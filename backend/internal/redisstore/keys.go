@@ -5,23 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 )
 
 var escapeGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
-// Keys implements [idem.Lister] with SCAN on every primary. A key whose slot moves to
-// another node during the listing may be missed.
+// Keys implements [idem.Lister] with SCAN on every primary. If a failover or a moving slot
+// may have hidden keys from it, the sequence ends with an error.
 func (s *Store) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		primaries, err := promptly(ctx, s.transport.Primaries)
-		for more := true; more && err == nil && len(primaries) > 0; primaries = primaries[1:] {
-			more, err = s.scan(ctx, primaries[0], escapeGlob.Replace(prefix)+"*", yield)
-		}
-		if err != nil {
+		if err := s.scanAll(ctx, escapeGlob.Replace(prefix)+"*", yield); err != nil {
 			yield("", fmt.Errorf("redis: listing keys: %w", err))
 		}
 	}
+}
+
+func (s *Store) scanAll(ctx context.Context, pattern string, yield func(string, error) bool) error {
+	before, err := s.primaries(ctx)
+	if err != nil {
+		return err
+	}
+	for _, node := range before {
+		if more, err := s.scan(ctx, node.addr, pattern, yield); !more {
+			return err
+		}
+	}
+	after, err := s.primaries(ctx)
+	if err == nil && !slices.EqualFunc(before, after, func(a, b primaryNode) bool {
+		return !a.Migrating && !b.Migrating && slices.Equal(a.Slots, b.Slots)
+	}) {
+		return errors.New("slots moved meanwhile, so keys may be missing: list again")
+	}
+	return err
 }
 
 func (s *Store) scan(ctx context.Context, addr, pattern string, yield func(string, error) bool) (more bool, _ error) {

@@ -52,13 +52,13 @@ func New[Option ~func(*Config)](ctx context.Context, transport Transport, opts [
 		return nil, errors.New("WithLogger(nil): pass a logger, or leave the option out to use slog.Default")
 	}
 	s := &Store{transport: transport, config: config, lanes: map[string]*lane{}}
-	primaries, err := promptly(ctx, transport.Primaries)
+	primaries, err := s.primaries(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("finding the primaries: %w", err)
 	}
-	for _, addr := range primaries {
-		if err := s.admit(ctx, addr); err != nil {
-			return nil, fmt.Errorf("%s: %w", addr, err)
+	for _, node := range primaries {
+		if err := s.admit(ctx, node.addr); err != nil {
+			return nil, fmt.Errorf("%s: %w", node.addr, err)
 		}
 	}
 	return s, nil

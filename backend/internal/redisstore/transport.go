@@ -16,8 +16,9 @@ type Transport interface {
 	// Reroute has the routes checked in the background, after trouble with key.
 	Reroute(key string)
 
-	// Primaries brings the routes up to date and returns the address of every primary.
-	Primaries(ctx context.Context) ([]string, error)
+	// Nodes brings the routes up to date and returns the address of every primary. Those
+	// of a cluster may come with its replicas and its failed nodes.
+	Nodes(ctx context.Context) ([]string, error)
 
 	// Open returns a way to the server at addr. If pinned is set, everything that is sent
 	// through it uses the same connection, or fails.

@@ -1,0 +1,159 @@
+package redisstore_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	idemredis "github.com/idemkit/idemkit/backend/redis"
+	idemrueidis "github.com/idemkit/idemkit/backend/rueidis"
+	"github.com/idemkit/idemkit/idem"
+	"github.com/idemkit/idemkit/internal/testserver"
+)
+
+func expectUnacknowledged(t *testing.T, s idem.Store, key string) {
+	t.Helper()
+	wantError(t, tryPut(t, s, key, "v"), "did not acknowledge")
+}
+
+func TestWriteThatFindsItsOwnValueIsNotConfirmedFalsely(t *testing.T) {
+	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
+		primary, replica := testserver.StartReplicated(t, flavor)
+		s := c.open(t, at(primary.Addr))
+		put(t, s, "warm", "v")
+		replica.Pause()
+		// As if a first delivery had come by a connection that then broke.
+		primary.Do("SET", "k", "v", "PX", 600000)
+		expectUnacknowledged(t, s, "k")
+		_, _, err := s.Swap(t.Context(), "k", []byte("before"), []byte("v"), time.Hour)
+		wantError(t, err, "did not acknowledge")
+
+		replica.Resume()
+		awaitPut(t, s, "k", "v")
+		if life := replica.Admin.PTTL(t.Context(), "k").Val(); life <= 0 || life > 11*time.Minute {
+			t.Errorf("on the replica the key has %v left; want the first write's life", life)
+		}
+	})
+}
+
+func TestOneWaitCoversABatchAndNoneAReplay(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		primary, _ := testserver.StartReplicated(t, testserver.Debian)
+		proxy := testserver.StartProxy(t, primary.Addr)
+		s := c.open(t, at(proxy.Addr))
+		proxy.DelayReplies(50 * time.Millisecond)
+		primary.Do("CONFIG", "RESETSTAT")
+		crowd(200, func(key string) { put(t, s, key, "v") })
+		waits := calls(primary, "wait")
+		if waits == 0 || waits > 50 {
+			t.Errorf("200 writes took %d WAITs", waits)
+		}
+		crowd(200, func(key string) {
+			if _, current, err := s.PutIfAbsent(t.Context(), key, []byte("again"), time.Hour); string(current) != "v" || err != nil {
+				t.Errorf("a replay found %q, %v", current, err)
+			}
+			expect(t, s, key, "v")
+		})
+		if more := calls(primary, "wait") - waits; more != 0 {
+			t.Errorf("calls that wrote nothing took %d WAITs", more)
+		}
+	})
+}
+
+func TestWaitEndsInsideEveryDeadline(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		primary, replica := testserver.StartReplicated(t, testserver.Debian)
+		s := c.open(t, target{addrs: []string{primary.Addr}, noTimeouts: true})
+		replica.Pause()
+		for d := 200 * time.Microsecond; d < 100*time.Millisecond; d += d / 4 {
+			if _, _, err := s.PutIfAbsent(within(t, d), d.String(), []byte("v"), time.Hour); err == nil {
+				t.Fatal("a write counted without its replica")
+			}
+		}
+		testserver.Await(t, "every WAIT to end", func() error {
+			if n := primary.Info("blocked_clients"); n != "0" {
+				return errors.New(n + " are blocked")
+			}
+			return nil
+		})
+	})
+}
+
+func TestReplicaThatComesLaterIsWaitedFor(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		primary := testserver.StartRedis(t, testserver.Debian)
+		s := c.open(t, at(primary.Addr))
+		put(t, s, "alone", "v")
+		primary.StartReplica(testserver.Debian).Pause()
+		time.Sleep(100 * time.Millisecond) // how long a count of replicas is trusted
+		expectUnacknowledged(t, s, "k")
+	})
+}
+
+func TestEveryReplicaIsWaitedFor(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		primary, _ := testserver.StartReplicated(t, testserver.Debian)
+		second := primary.StartReplica(testserver.Debian)
+		s := c.open(t, at(primary.Addr))
+		second.Do("REPLICAOF", "NO", "ONE") // promoted, while the first still follows the old primary
+		expectUnacknowledged(t, s, "k")
+		put(t, c.open(t, at(primary.Addr), idemrueidis.WithReplicaAcks(1)), "k", "v")
+	})
+}
+
+func TestLostReplicaStopsWritesForTheGraceOnly(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		each(t, []string{"+info", "-info"}, func(t *testing.T, rule string) {
+			primary, replica := testserver.StartReplicated(t, testserver.Debian)
+			to := addUser(primary, rule)
+			const grace = 2 * time.Second
+			s := c.open(t, to, idemredis.WithReplicaGrace(grace))
+			strict, careless := c.open(t, to, idemredis.WithReplicaAcks(1)), c.open(t, to, idemredis.WithReplicaAcks(0))
+			testserver.Await(t, "a write to wait", func() error {
+				before := calls(primary, "wait")
+				if put(t, s, "warm", "v"); calls(primary, "wait") == before {
+					return errors.New("none did")
+				}
+				return nil
+			})
+
+			lost := time.Now()
+			replica.Kill()
+			expectUnacknowledged(t, s, "k")
+			put(t, careless, "other", "v")
+			awaitPut(t, s, "k", "v")
+			if took := time.Since(lost); took < grace {
+				t.Errorf("the primary acknowledged alone after %v", took)
+			}
+			expectUnacknowledged(t, strict, "third")
+		})
+	})
+}
+
+func TestRestartedPrimaryWaitsForItsReplica(t *testing.T) {
+	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
+		primary, replica := testserver.StartReplicated(t, flavor)
+		s := c.open(t, at(primary.Addr))
+		primary.Do("SAVE") // so that it comes back with a previous replication id, like a promoted replica
+		replica.Do("REPLICAOF", "NO", "ONE")
+		primary.Restart()
+		expectUnacknowledged(t, s, "k")
+	})
+}
+
+func TestNewPrimaryThatEvictsIsReported(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		server := testserver.StartRedis(t, testserver.Debian, "--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru")
+		server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
+		var log logBuffer
+		s := c.open(t, at(server.Addr), log.option())
+		server.Restart()
+		testserver.Await(t, "an error in the log", func() error {
+			if put(t, s, "k", "v"); !strings.Contains(log.String(), "may evict") {
+				return errors.New(log.String())
+			}
+			return nil
+		})
+	})
+}

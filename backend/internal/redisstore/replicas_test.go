@@ -1,0 +1,100 @@
+package redisstore
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+// server writes an INFO reply. Each of replicas is the end of a line such as "state=online,offset=9,lag=0".
+func server(runID, replID, more string, syncs int, replicas ...string) info {
+	text := fmt.Sprintf("# All\nrun_id:%s\nrole:master\nmaster_replid:%s\nsync_full:%d\nconnected_slaves:%d\n%s\n", runID, replID, syncs, len(replicas), more)
+	for i, r := range replicas {
+		text += fmt.Sprintf("slave%d:ip=127.0.0.1,port=1,%s\n", i, r)
+	}
+	return info(strings.ReplaceAll(text, "\n", "\r\n"))
+}
+
+func TestReplicasToWaitFor(t *testing.T) {
+	const (
+		up       = "state=online,offset=9,lag=0"
+		silent   = "state=online,offset=9,lag=11"
+		copying  = "state=send_bulk,offset=0,lag=0"
+		loading  = "state=online,offset=0,lag=0"
+		backlog  = "repl_backlog_active:1"
+		promoted = backlog + "\nmaster_replid2:a\ntotal_net_repl_input_bytes:7"
+		reloaded = backlog + "\nmaster_replid2:a\ntotal_net_repl_input_bytes:0"
+	)
+	type look struct {
+		second int
+		sees   info // or "" for a stall
+		want   int
+	}
+	healthy := look{0, server("P", "a", backlog, 1, up), 1}
+	alone := server("P", "a", backlog, 1)
+	for name, looks := range map[string][]look{
+		"the grace counts from the first look without the replica": {
+			healthy, {500, alone, 1}, {529, alone, 1}, {530, alone, 0},
+		},
+		"a replica that returns ends the grace": {
+			healthy, {1, alone, 1}, {20, server("P", "a", backlog, 2, up), 1}, {40, server("P", "a", backlog, 2), 1},
+		},
+		"a silent replica is given up too": {
+			healthy, {11, server("P", "a", backlog, 1, silent), 1}, {41, server("P", "a", backlog, 1, silent), 0}, {50, server("P", "a", backlog, 1, silent), 0},
+		},
+		"time spent frozen is no part of the grace": {
+			healthy, {1, alone, 1}, {4, "", 1}, {100, alone, 1}, {130, alone, 0},
+		},
+		"a promoted replica serves at once, and the deposed primary does not": {
+			healthy, {5, server("R", "b", promoted, 0), 0}, {6, alone, 1}, {7, server("R", "b", promoted, 0), 0},
+		},
+		"a primary that is promoted again starts afresh": {
+			healthy, {5, server("R", "b", promoted, 1, up), 1}, {9, server("P", "c", promoted, 1), 0},
+		},
+		"a restart is no promotion": {
+			healthy, {5, server("P2", "b", reloaded, 0), 1},
+		},
+		"a replica that came and went unseen may have been promoted": {
+			{0, server("R", "b", promoted, 0), 0}, {60, server("R", "b", promoted, 1), 1}, {90, server("R", "b", promoted, 1), 0},
+		},
+		"a replica that is still copying or loading stops no write": {
+			{0, server("P", "z", "", 0), 0},
+			{10, server("P", "a", backlog, 1, copying), 0},
+			{20, server("P", "a", backlog+"\nused_memory:9000000000", 1, loading), 0},
+			{90, server("P", "a", backlog, 1, up), 1},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := replicaWatch{grace: 30 * time.Second}
+			for _, l := range looks {
+				now := time.Unix(int64(l.second), 0)
+				if l.sees == "" {
+					w.stalled()
+					continue
+				}
+				got, ok := w.confirm(l.sees, now)
+				if !ok {
+					got, _ = w.observe(l.sees, now)
+				}
+				if got != l.want {
+					t.Fatalf("at %d s writes wait for %d replicas; want %d", l.second, got, l.want)
+				}
+			}
+		})
+	}
+}
+
+func TestLaneThatLostItsReplicasLooksWithEveryBatch(t *testing.T) {
+	now := time.Now()
+	var never, failedOver replicaWatch
+	never.observe(server("P", "a", "", 0), now)
+	failedOver.observe(server("P", "a", "", 1, "state=online,offset=9,lag=0"), now)
+	failedOver.observe(server("R", "b", "master_replid2:a", 0), now)
+	if _, look := never.plan(now); look {
+		t.Error("a lane that never had a replica looks again at once")
+	}
+	if acks, look := failedOver.plan(now); acks != 0 || !look {
+		t.Errorf("after a failover the plan is %d, %t; want to look", acks, look)
+	}
+}
