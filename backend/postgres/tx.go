@@ -84,6 +84,8 @@ func doTx[T, H any](ctx context.Context, r *records, s session[H], req idem.Requ
 func blameWork(err error) error {
 	const notInTransaction, inFailedTransaction, noSuchCursor = "25P01", "25P02", "34000"
 	switch code := refusal(err); {
+	case errors.Is(err, context.DeadlineExceeded): // database/sql ends the transaction itself then
+		return nil
 	case errors.Is(err, pgx.ErrTxClosed), errors.Is(err, sql.ErrTxDone), code == notInTransaction, code == noSuchCursor:
 		return errors.New("idempostgres: the work ended its transaction, which rolled it back: return nil to commit, or an error to roll back")
 	case code == inFailedTransaction:
