@@ -2,8 +2,12 @@
 package testserver
 
 import (
+	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"sync"
 	"testing"
 )
 
@@ -20,10 +24,25 @@ func Program(tb testing.TB, env string, names ...string) string {
 			return path
 		}
 	}
-	stop := tb.Skipf
+	missing := fmt.Sprintf("%s is not installed: install it, or set %s to its path", cmp.Or(append(names, env)...), env)
 	if os.Getenv("CI") != "" {
-		stop = tb.Fatalf
+		tb.Fatal(missing)
 	}
-	stop("a program is missing (tried %q): install it, or set %s to its path", names, env)
+	announce(missing)
+	tb.Skip(missing)
 	return ""
+}
+
+var announced sync.Map
+
+// announce tells the person at the terminal, if there is one, since without -v the go
+// command shows nothing of a package that passes.
+func announce(missing string) {
+	if _, again := announced.LoadOrStore(missing, true); again {
+		return
+	}
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer terminal.Close()
+		fmt.Fprintf(terminal, "skip\t%s: %s\n", filepath.Base(os.Args[0]), missing)
+	}
 }

@@ -1,0 +1,24 @@
+GOLANGCI_LINT ?= golangci-lint
+MODULES := . e2e bench
+
+.PHONY: help test race e2e lint fuzz faults bench
+
+help: ## list the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile
+
+test: ## the SDK's tests
+	go test ./...
+
+race: ## the same under the race detector
+	go test -race -timeout 30m ./...
+
+e2e: ## browser, broker, outside clients, and a short run of the fault harness
+	cd e2e && go test -p 1 -timeout 30m ./...
+	cd bench && go test ./...
+
+lint: ## compiler, go vet and golangci-lint on every module
+	set -e; for m in $(MODULES); do (cd $$m && go build ./... && go vet ./... && $(GOLANGCI_LINT) run ./...); done
+
+fuzz: ## each fuzz target for 20 seconds
+	set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' idem | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime 20s "./$$(dirname $$file)"; done
