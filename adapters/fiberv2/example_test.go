@@ -1,0 +1,52 @@
+package idemfiber_test
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+
+	"github.com/gofiber/fiber/v2"
+
+	idemfiber "github.com/idemkit/idemkit/adapters/fiberv2"
+	"github.com/idemkit/idemkit/backend/memory"
+	"github.com/idemkit/idemkit/idem"
+	"github.com/idemkit/idemkit/idem/idemhttp"
+)
+
+func ExampleMiddleware() {
+	engine, err := idem.New(memory.New())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer engine.Close()
+
+	orders := 0
+	create := func(c *fiber.Ctx) error {
+		orders++
+		return c.Status(fiber.StatusCreated).SendString(fmt.Sprint("order ", orders))
+	}
+	// The header stands in for authentication.
+	userID := func(c *fiber.Ctx) string { return c.Get("X-User-Id") }
+
+	app := fiber.New()
+	app.Post("/orders", idemfiber.Middleware(engine, userID, idemhttp.WithOperation("createOrder")), create)
+
+	for range 2 {
+		req := httptest.NewRequest(http.MethodPost, "/orders", strings.NewReader(`{"amount": 5}`))
+		req.Header.Set("X-User-Id", "user-1")
+		req.Header.Set("Idempotency-Key", "7c9e6679")
+		resp, err := app.Test(req, -1)
+		if err != nil {
+			panic(err)
+		}
+		body, _ := io.ReadAll(resp.Body)
+		resp.Body.Close()
+		fmt.Printf("%d %s replayed=%q\n", resp.StatusCode, body, resp.Header.Get("Idempotent-Replayed"))
+	}
+	// Output:
+	// 201 order 1 replayed=""
+	// 201 order 1 replayed="true"
+}

@@ -1,0 +1,76 @@
+// Package idemfiber makes fiber v2 routes safe to retry. It takes the options of [idemhttp],
+// and stays on fasthttp.
+//
+// Put fiber's recover, timeout, compress, cors and requestid middleware before this one.
+package idemfiber
+
+import (
+	"context"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/idemkit/idemkit/adapters/internal/fastexchange"
+	"github.com/idemkit/idemkit/idem"
+	"github.com/idemkit/idemkit/idem/idemhttp"
+)
+
+// ErrorLocal is the key in Locals of the error that a guarded handler returned. A logger can
+// show it with the tag ${locals:idempotency_error}.
+const ErrorLocal = "idempotency_error"
+
+// Middleware is [idemhttp.Middleware] for an app, a group or a route. The handler's c.UserContext()
+// is the attempt's.
+//
+// An error that the handler returns is rendered here, by the app's ErrorHandler, and recorded
+// as rendered. fiber would render it again if it went on upward, so it is left in [ErrorLocal].
+func Middleware(engine *idem.Engine, scope func(*fiber.Ctx) string, opts ...idemhttp.Option) fiber.Handler {
+	guard := idemhttp.NewGuard(engine, scope, opts...)
+	return func(c *fiber.Ctx) error {
+		x := newExchange(c)
+		err := guard.Serve(c, x)
+		if err != nil && x.Answered {
+			c.Locals(ErrorLocal, err)
+			return nil
+		}
+		return err
+	}
+}
+
+// TokenHandler is [idemhttp.TokenHandler] for fiber.
+func TokenHandler(engine *idem.Engine, scope func(*fiber.Ctx) string, opts ...idemhttp.Option) fiber.Handler {
+	guard := idemhttp.NewGuard(engine, scope, opts...)
+	return func(c *fiber.Ctx) error {
+		guard.ServeToken(c, newExchange(c))
+		return nil
+	}
+}
+
+// StatusHandler is [idemhttp.StatusHandler] for fiber.
+func StatusHandler(engine *idem.Engine, scope func(*fiber.Ctx) string, opts ...idemhttp.Option) fiber.Handler {
+	guard := idemhttp.NewGuard(engine, scope, opts...)
+	return func(c *fiber.Ctx) error {
+		guard.ServeStatus(c, newExchange(c))
+		return nil
+	}
+}
+
+type exchange struct {
+	fastexchange.Exchange
+	c *fiber.Ctx
+}
+
+func newExchange(c *fiber.Ctx) *exchange {
+	return &exchange{fastexchange.Exchange{Ctx: c.Context(), PreParsed: !c.App().Server().DisablePreParseMultipartForm}, c}
+}
+
+func (x *exchange) Context() context.Context { return x.c.UserContext() }
+
+func (x *exchange) Pass() error { return x.c.Next() }
+
+func (x *exchange) Run(rec *idemhttp.Recording) error {
+	c := x.c
+	defer c.SetUserContext(c.UserContext())
+	c.SetUserContext(rec.Context())
+	rec.ContextValues(x.Ctx.SetUserValue) // c.Context() is a context too, and reads its values there
+	return x.Record(rec, c.Next, func(err error) error { return c.App().ErrorHandler(c, err) })
+}

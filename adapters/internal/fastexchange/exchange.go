@@ -1,0 +1,126 @@
+// Package fastexchange is the part of an [idemhttp.Exchange] that needs only fasthttp, which
+// the adapters for both versions of fiber share.
+package fastexchange
+
+import (
+	"bytes"
+	"io"
+	"unsafe"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/idemkit/idemkit/idem/idemhttp"
+	"github.com/idemkit/idemkit/internal/formbody"
+)
+
+// An Exchange lacks Context, Pass and Run. Its strings are fasthttp's own bytes.
+type Exchange struct {
+	Ctx *fasthttp.RequestCtx
+
+	// PreParsed says that the server parses multipart forms as it reads them.
+	PreParsed bool
+
+	// Answered is set once the response stands for any error that the handler returned.
+	Answered bool
+}
+
+func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// Target implements [idemhttp.Exchange].
+func (x *Exchange) Target() (method, target string) {
+	return text(x.Ctx.Method()), text(x.Ctx.Request.Header.RequestURI())
+}
+
+// RequestHeader implements [idemhttp.Exchange].
+func (x *Exchange) RequestHeader(dst []idemhttp.Field) []idemhttp.Field {
+	for name, value := range x.Ctx.Request.Header.All() {
+		dst = append(dst, idemhttp.Field{Name: text(name), Value: text(value)})
+	}
+	return dst
+}
+
+// ResponseHeader implements [idemhttp.Exchange].
+func (x *Exchange) ResponseHeader(dst []idemhttp.Field) []idemhttp.Field {
+	for name, value := range x.Ctx.Response.Header.All() {
+		dst = append(dst, idemhttp.Field{Name: text(name), Value: text(value)})
+	}
+	return dst
+}
+
+// RequestBody implements [idemhttp.Exchange].
+func (x *Exchange) RequestBody(limit int) ([]byte, error) {
+	req := &x.Ctx.Request
+	length := req.Header.ContentLength()
+	if req.IsBodyStream() {
+		return x.readStream(limit)
+	}
+	if length > limit {
+		return nil, idemhttp.ErrRequestTooLarge
+	}
+	// Body would write a parsed form out again in the random order of a map.
+	if boundary := req.Header.MultipartFormBoundary(); x.PreParsed && length > 0 && len(boundary) > 0 && len(req.Header.ContentEncoding()) == 0 {
+		if form, err := req.MultipartForm(); err == nil {
+			var body bytes.Buffer
+			err := formbody.Write(&body, form, string(boundary))
+			return body.Bytes(), err
+		}
+	}
+	return req.Body(), nil
+}
+
+func (x *Exchange) readStream(limit int) (body []byte, err error) {
+	req := &x.Ctx.Request
+	length := req.Header.ContentLength()
+	if length <= limit {
+		body, err = io.ReadAll(io.LimitReader(req.BodyStream(), int64(limit)+1))
+	}
+	switch {
+	case length > limit || len(body) > limit:
+		err = idemhttp.ErrRequestTooLarge
+	case err == nil && len(body) == 0 && length > 0: // outer middleware has parsed the form
+		var form bytes.Buffer
+		parsed, err := req.MultipartForm()
+		if err == nil {
+			err = formbody.Write(&form, parsed, string(req.Header.MultipartFormBoundary()))
+		}
+		return form.Bytes(), err
+	case err == nil && len(body) < length:
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		x.Ctx.SetConnectionClose() // the rest of the body is not the next request
+		return nil, err
+	}
+	req.SetBodyStream(bytes.NewReader(body), len(body))
+	return body, nil
+}
+
+// SetHeader implements [idemhttp.Exchange].
+func (x *Exchange) SetHeader(name string, values []string) {
+	h := &x.Ctx.Response.Header
+	h.Del(name)
+	for _, value := range values {
+		h.Add(name, value)
+	}
+	if name == fasthttp.HeaderContentType && len(values) == 0 {
+		h.SetNoDefaultContentType(true)
+	}
+}
+
+// Send implements [idemhttp.Exchange].
+func (x *Exchange) Send(status int, body []byte, trailer []idemhttp.Field) {
+	resp := &x.Ctx.Response
+	x.Answered = true
+	resp.SetStatusCode(status)
+	if len(trailer) == 0 {
+		resp.SetBody(body)
+		return
+	}
+	resp.SetBodyStream(bytes.NewReader(body), -1) // only a chunked body has room for a trailer
+	for i, f := range trailer {
+		if i == 0 || f.Name != trailer[i-1].Name {
+			_ = resp.Header.AddTrailer(f.Name) // fails for a name that must not be a trailer
+		}
+		resp.Header.Add(f.Name, f.Value)
+	}
+}

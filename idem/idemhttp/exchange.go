@@ -1,0 +1,72 @@
+package idemhttp
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/idemkit/idemkit/idem"
+)
+
+// An Exchange is one request and its response, as an adapter shows them to a [Guard]. A
+// framework built on net/http needs only a [Chain].
+//
+// The guard copies what it keeps, so strings and bytes may be the framework's own.
+type Exchange interface {
+	// Context returns the request's context.
+	Context() context.Context
+
+	// Target returns the method, and the path and query as they were sent.
+	Target() (method, target string)
+
+	// RequestHeader appends the request's header to dst, one field for each value.
+	RequestHeader(dst []Field) []Field
+
+	// RequestBody returns the body as it was sent, and leaves all of it for the handler. It
+	// returns [ErrRequestTooLarge] rather than read much more than limit bytes.
+	RequestBody(limit int) ([]byte, error)
+
+	// Pass calls the handler as if there were no guard, and returns its error.
+	Pass() error
+
+	// Run calls the handler, reports its response to rec, and returns its error. Nothing may
+	// reach the client before [Recording.End] or [Recording.Stream] has been called.
+	Run(rec *Recording) error
+
+	// ResponseHeader appends the response's header, as it stands, to dst.
+	ResponseHeader(dst []Field) []Field
+
+	// SetHeader replaces the values of a response header. Without values, the response must
+	// not have that header, not even by default. The adapter may keep values.
+	SetHeader(name string, values []string)
+
+	// Send answers the request, in place of anything that Run holds back.
+	Send(status int, body []byte, trailer []Field)
+}
+
+// A Field is one value of a header or trailer.
+type Field struct{ Name, Value string }
+
+// A Guard runs the HTTP flow for one route or router. C is the framework's request type.
+type Guard[C any] struct {
+	*route
+	scope func(C) string
+	skip  func(C) bool
+}
+
+// NewGuard returns the guard for an adapter's middleware, token handler or status handler.
+// It panics on bad configuration.
+func NewGuard[C any](engine *idem.Engine, scope func(C) string, opts ...Option) *Guard[C] {
+	if scope == nil {
+		panic("idemhttp: the scope function is nil: give one that names the caller, or idemhttp.Public")
+	}
+	r, err := newRoute(engine, opts)
+	if err != nil {
+		panic("idemhttp: " + err.Error())
+	}
+	skip, ok := r.skipper.(func(C) bool)
+	if !ok && r.skipper != nil {
+		panic(fmt.Sprintf("idemhttp: WithSkipper: got a %T: give a function that takes %v", r.skipper, reflect.TypeFor[C]()))
+	}
+	return &Guard[C]{r, scope, skip}
+}

@@ -1,0 +1,180 @@
+package idemhttp
+
+import (
+	"slices"
+	"strings"
+	"unsafe"
+)
+
+// An edit is one thing that a handler did to the response's header, or a trailer that it sent.
+// Edits are stored instead of the header itself, so that a replay has the fresh values of outer
+// middleware. Those of one name are adjacent.
+type edit struct {
+	op op
+	Field
+}
+
+// The numbers are part of the stored format.
+type op uint8
+
+const (
+	opSet     op = iota // replaces what outer middleware set
+	opAdd               // goes after it
+	opRemove            // has no value
+	opTrailer           // is sent after the body
+)
+
+// noteOuterHeader copies the header as outer middleware left it.
+func (c *call) noteOuterHeader() {
+	c.outer, c.ran = sortedByName(c.x.ResponseHeader(c.outer)), true
+	for i, f := range c.outer {
+		start := len(c.text)
+		c.text = append(append(c.text, f.Name...), f.Value...)
+		text := aliasString(c.text[start:])
+		c.outer[i] = Field{text[:len(f.Name)], text[len(f.Name):]}
+	}
+}
+
+// noteHandlerHeader sets c.edits to the part of the header that is to be stored.
+func (c *call) noteHandlerHeader() {
+	c.edits = storable(c.changedHeader())
+	for i, e := range c.edits { // a stream outlives the framework's strings
+		start := len(c.text)
+		c.text = append(append(c.text, e.Name...), e.Value...)
+		text := aliasString(c.text[start:])
+		c.edits[i].Field = Field{text[:len(e.Name)], text[len(e.Name):]}
+	}
+}
+
+// changedHeader returns what the handler has done to the header, if it has run.
+func (c *call) changedHeader() []edit {
+	if !c.ran {
+		return nil
+	}
+	c.fields = sortedByName(c.x.ResponseHeader(emptied(c.fields)))
+	edits, before, after := c.edits[:0], c.outer, c.fields
+	for len(before) > 0 || len(after) > 0 {
+		var name string
+		if len(after) == 0 || len(before) > 0 && before[0].Name < after[0].Name {
+			name = before[0].Name
+		} else {
+			name = after[0].Name
+		}
+		var was, is []Field
+		was, before = cutName(before, name)
+		is, after = cutName(after, name)
+		edits = appendChange(edits, name, was, is)
+	}
+	return edits
+}
+
+func appendChange(edits []edit, name string, was, is []Field) []edit {
+	op := opSet
+	switch {
+	case sameName(name, "Content-Type"): // it describes the stored body, whoever set it
+	case len(is) == 0:
+		return append(edits, edit{opRemove, Field{Name: name}})
+	case len(was) == 0:
+		if sameName(name, "Vary") { // another request's CORS or compression may have added to it
+			op = opAdd
+		}
+	case len(is) >= len(was) && slices.Equal(was, is[:len(was)]):
+		op, is = opAdd, is[len(was):]
+	case len(was) == 1 && len(is) == 1: // fiber appends to a list within one value
+		if rest, ok := strings.CutPrefix(is[0].Value, was[0].Value); ok && strings.HasPrefix(rest, ", ") {
+			return append(edits, edit{opAdd, Field{name, rest[2:]}})
+		}
+	}
+	for _, f := range is {
+		edits = append(edits, edit{op, f})
+	}
+	return edits
+}
+
+func sortedByName(fields []Field) []Field {
+	slices.SortStableFunc(fields, func(a, b Field) int { return strings.Compare(a.Name, b.Name) })
+	return fields
+}
+
+func cutName(fields []Field, name string) (named, rest []Field) {
+	n := 0
+	for n < len(fields) && fields[n].Name == name {
+		n++
+	}
+	return fields[:n], fields[n:]
+}
+
+func appendTrailer(edits []edit, trailer []Field) []edit {
+	for _, f := range sortedByName(trailer) {
+		if !neverStored(f.Name) {
+			edits = append(edits, edit{opTrailer, f})
+		}
+	}
+	return edits
+}
+
+// unstored are the headers that belong to one connection or one moment, or that are credentials.
+var unstored = [...]string{
+	"Connection", "Content-Length", "Date", HeaderReplayed, "Keep-Alive", "Proxy-Authenticate",
+	"Proxy-Authentication-Info", "Proxy-Authorization", "Proxy-Connection", "Set-Cookie", "Set-Cookie2",
+	"Te", "Trailer", "Transfer-Encoding", "Upgrade",
+}
+
+func neverStored(name string) bool {
+	return slices.ContainsFunc(unstored[:], func(s string) bool { return sameName(s, name) })
+}
+
+// storable removes the edits that must not be stored.
+func storable(edits []edit) []edit {
+	var hopByHop []string
+	for _, e := range edits {
+		if sameName(e.Name, "Connection") {
+			hopByHop = append(hopByHop, strings.Split(e.Value, ",")...)
+		}
+	}
+	return slices.DeleteFunc(edits, func(e edit) bool {
+		return neverStored(e.Name) || slices.ContainsFunc(hopByHop, func(s string) bool { return sameName(strings.TrimSpace(s), e.Name) })
+	})
+}
+
+func hasHeader(edits []edit, name string) bool {
+	return slices.ContainsFunc(edits, func(e edit) bool { return e.op != opTrailer && sameName(e.Name, name) })
+}
+
+// answer applies edits to the response's header and sends the response.
+func (c *call) answer(status int, edits []edit, body []byte) {
+	if !hasHeader(edits, "Content-Type") {
+		c.x.SetHeader("Content-Type", nil)
+	}
+	var trailer []Field
+	values := make([]string, 0, len(edits)) // one allocation for all headers
+	for i := 0; i < len(edits); {
+		first, start := edits[i], len(values)
+		if first.op == opAdd {
+			c.fields = c.x.ResponseHeader(emptied(c.fields))
+			for _, f := range c.fields {
+				if f.Name == first.Name {
+					values = append(values, strings.Clone(f.Value))
+				}
+			}
+		}
+		for ; i < len(edits) && edits[i].op == first.op && edits[i].Name == first.Name; i++ {
+			switch first.op {
+			case opTrailer:
+				trailer = append(trailer, edits[i].Field)
+			case opSet, opAdd:
+				values = append(values, edits[i].Value)
+			}
+		}
+		if first.op != opTrailer {
+			c.x.SetHeader(first.Name, slices.Clip(values[start:]))
+		}
+	}
+	c.x.Send(status, body, trailer)
+}
+
+// aliasString returns b as a string without copying it. b must not change while that is in use.
+func aliasString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// aliasBytes returns s as bytes, which must not be changed, without copying it.
+func aliasBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

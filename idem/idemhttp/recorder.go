@@ -1,0 +1,243 @@
+package idemhttp
+
+import (
+	"bufio"
+	"errors"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// A recorder is the handler's [http.ResponseWriter]. It holds the response back until the
+// outcome is stored, unless the handler flushes it or it outgrows the limit.
+//
+// It has no ReadFrom, so that io.Copy goes through Write.
+type recorder struct {
+	w   http.ResponseWriter
+	rec *Recording
+
+	mu      sync.Mutex
+	x       *HTTPExchange // nil once the handler has returned, since it is pooled
+	status  int
+	length  int64 // from Content-Length, or -1
+	written int64
+	sent    bool  // the header has gone to w
+	partial bool  // x.response is not all that the client got
+	gone    error // from w
+}
+
+type headerEntry struct {
+	name   string
+	values []string
+}
+
+var errReturned = errors.New("idemhttp: the response was written to after the handler returned")
+
+func (r *recorder) Header() http.Header { return r.w.Header() }
+
+// Unwrap lets [http.ResponseController] set deadlines.
+func (r *recorder) Unwrap() http.ResponseWriter { return r.w }
+
+func (r *recorder) WriteHeader(status int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writeHeader(status)
+}
+
+func (r *recorder) writeHeader(status int) {
+	if r.x == nil || r.status != 0 || r.sent {
+		return
+	}
+	h := r.w.Header()
+	if status != http.StatusSwitchingProtocols && !replayable(status) { // informational, or for w to reject
+		encoding := h.Get("Content-Encoding")
+		r.w.WriteHeader(status)
+		r.x.outerEncoding = r.x.outerEncoding || h.Get("Content-Encoding") != encoding
+		return
+	}
+	r.status = status
+	if length := h["Content-Length"]; len(length) > 0 && r.bodyAllowed() {
+		if n, err := strconv.ParseInt(length[0], 10, 64); err == nil {
+			r.length = n
+		}
+	}
+	r.x.frozen = appendEntries(r.x.frozen, h)
+	r.rec.Head(status)
+}
+
+func (r *recorder) bodyAllowed() bool {
+	return r.status >= http.StatusOK && r.status != http.StatusNoContent && r.status != http.StatusNotModified
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch r.writeHeader(http.StatusOK); {
+	case r.x == nil:
+		return 0, errReturned
+	case r.status == 0:
+		return 0, http.ErrHijacked
+	case len(p) == 0:
+		return 0, nil
+	case !r.bodyAllowed():
+		return 0, http.ErrBodyNotAllowed
+	case r.length >= 0 && r.written+int64(len(p)) > r.length:
+		r.partial = true
+		return 0, http.ErrContentLength
+	}
+	if r.written += int64(len(p)); r.written > int64(r.rec.Limit()) {
+		r.partial = true
+		r.stream(p)
+		return r.w.Write(p)
+	}
+	// A client that has left is hidden from the handler, so that the retry gets a whole response.
+	if r.x.response = append(r.x.response, p...); r.sent && r.gone == nil {
+		_, r.gone = r.w.Write(p)
+	}
+	return len(p), nil
+}
+
+// WriteString spares io.WriteString a copy.
+func (r *recorder) WriteString(s string) (int, error) { return r.Write(aliasBytes(s)) }
+
+func (r *recorder) Flush() { _ = r.FlushError() }
+
+func (r *recorder) FlushError() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.writeHeader(http.StatusOK); r.x == nil {
+		return errReturned
+	}
+	r.stream(nil)
+	if err := http.NewResponseController(r.w).Flush(); r.partial || errors.Is(err, http.ErrNotSupported) {
+		return err
+	}
+	return nil
+}
+
+func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.x == nil {
+		return nil, nil, errReturned
+	}
+	if r.status != 0 {
+		r.stream(nil)
+	}
+	conn, rw, err := http.NewResponseController(r.w).Hijack()
+	if err == nil {
+		r.sent, r.partial = true, true
+		r.rec.Stream()
+	}
+	return conn, rw, err
+}
+
+// stream sends what is held back. next is the part of the body that is about to follow.
+func (r *recorder) stream(next []byte) {
+	if !r.sent {
+		r.detectType(next)
+		r.rec.Stream()
+		r.send()
+	}
+}
+
+// detectType does what net/http would do where the handler cannot see it, so that a replay
+// has the same Content-Type on any framework.
+func (r *recorder) detectType(next []byte) {
+	start := r.x.response
+	if len(start) == 0 {
+		start = next
+	}
+	for _, e := range r.x.frozen {
+		if e.name == "Content-Type" || e.name == "Content-Encoding" && len(e.values) > 0 {
+			return
+		}
+	}
+	if len(start) > 0 {
+		detected := http.DetectContentType(start)
+		r.x.frozen = append(r.x.frozen, headerEntry{"Content-Type", []string{detected}})
+		r.rec.call.edits = append(r.rec.call.edits, edit{opSet, Field{"Content-Type", detected}})
+	}
+}
+
+// send passes on the header as it was at WriteHeader, and the body so far. Of what the handler
+// has set since, only trailers count.
+func (r *recorder) send() {
+	x, h := r.x, r.w.Header()
+	r.sent = true
+	x.later = r.appendTrailers(emptied(x.later))
+	clear(h)
+	for _, e := range x.frozen {
+		h[e.name] = e.values
+	}
+	for _, e := range x.later {
+		if strings.HasPrefix(e.name, http.TrailerPrefix) { // makes HTTP/1.1 leave room for it
+			h[e.name] = e.values
+		}
+	}
+	r.w.WriteHeader(r.status)
+	if len(x.response) > 0 {
+		_, r.gone = r.w.Write(x.response)
+	}
+	for _, e := range x.later {
+		h[e.name] = e.values
+	}
+}
+
+// appendTrailers appends the entries of the header map that are trailers.
+func (r *recorder) appendTrailers(dst []headerEntry) []headerEntry {
+	h := r.w.Header()
+	for name, values := range h {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			dst = append(dst, headerEntry{name, values})
+		}
+	}
+	for _, e := range r.x.frozen {
+		if e.name != "Trailer" {
+			continue
+		}
+		for name := range strings.SplitSeq(strings.Join(e.values, ","), ",") {
+			if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); len(h[name]) > 0 {
+				dst = append(dst, headerEntry{name, h[name]})
+			}
+		}
+	}
+	return dst
+}
+
+// end reports the response of a handler that has returned, and sends it.
+func (r *recorder) end() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	x := r.x
+	held := r.status != 0 && !r.sent
+	if held {
+		r.detectType(nil)
+	}
+	var trailer []Field
+	x.later = r.appendTrailers(emptied(x.later))
+	for _, e := range x.later {
+		for _, value := range e.values {
+			trailer = append(trailer, Field{strings.TrimPrefix(e.name, http.TrailerPrefix), value})
+		}
+	}
+	if r.rec.End(x.response, trailer, !r.partial && r.written >= r.length) && held {
+		r.send()
+	}
+	r.x = nil
+}
+
+func (r *recorder) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.x = nil
+}
+
+func appendEntries(dst []headerEntry, h http.Header) []headerEntry {
+	for name, values := range h {
+		dst = append(dst, headerEntry{name, values})
+	}
+	return dst
+}

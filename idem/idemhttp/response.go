@@ -1,0 +1,157 @@
+package idemhttp
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/idemkit/idemkit/idem"
+)
+
+// A Response is an HTTP response that belongs to no framework. A Status of 0 means 200, and a
+// body without a Content-Type gets the one that net/http would detect.
+type Response struct {
+	Status  int
+	Header  http.Header
+	Body    []byte
+	Trailer http.Header
+}
+
+// Result returns r in its stored form, for [idem.Engine.Resolve]: a final failure if the
+// status is 400 or more, and else a success. Cookies and hop-by-hop headers are left out.
+func (r Response) Result() (idem.Result, error) {
+	status := cmp.Or(r.Status, http.StatusOK)
+	if !replayable(status) {
+		return idem.Result{}, fmt.Errorf("idemhttp: %d is not the status of a response: give 200 to 999", status)
+	}
+	edits := storable(r.edits())
+	return idem.Result{
+		State: doneState(status), Value: appendResponse(nil, status, edits, r.Body), Summary: appendSummary(nil, status, edits),
+	}, nil
+}
+
+// ResponseFrom returns the response in the result of an HTTP request. If the response was not
+// kept, or only a reference to it, the error matches [idem.ErrResultNotKept], and the
+// response has the first status and Location if those are known.
+func ResponseFrom(res idem.Result) (Response, error) {
+	if res.Value == nil || res.Reference {
+		kept := decodeSummary(res.Summary)
+		resp := Response{Status: kept.status, Header: http.Header{}}
+		if kept.location != "" {
+			resp.Header.Set("Location", kept.location)
+		}
+		return resp, kept
+	}
+	status, edits, body, err := decodeResponse(res.Value, nil)
+	if err != nil {
+		return Response{}, err
+	}
+	return responseOf(status, edits, body), nil
+}
+
+// response is ResponseFrom for a client: it loads a reference, and its errors are refusals.
+func (c *call) response(res idem.Result) (Response, error) {
+	first, err := ResponseFrom(res)
+	switch {
+	case err != nil && !errors.Is(err, idem.ErrResultNotKept):
+		return Response{}, c.unreadable(err)
+	case !res.Reference || res.Value == nil || c.load == nil:
+		return first, err
+	}
+	resp, loadErr := c.load(c.ctx, string(res.Value))
+	if errors.Is(loadErr, idem.ErrResultNotKept) {
+		return first, err
+	} else if loadErr != nil {
+		return Response{}, c.unreadable(loadErr)
+	}
+	return resp.filledFrom(first), nil
+}
+
+// filledFrom returns r with the status and headers of defaults where it has none.
+func (r Response) filledFrom(defaults Response) Response {
+	header := defaults.Header
+	for name, values := range r.Header {
+		header[http.CanonicalHeaderKey(name)] = values
+	}
+	r.Status, r.Header = cmp.Or(r.Status, defaults.Status), header
+	return r
+}
+
+func responseOf(status int, edits []edit, body []byte) Response {
+	r := Response{Status: status, Header: http.Header{}, Body: bytes.Clone(body)}
+	for _, e := range edits {
+		switch name, value := strings.Clone(e.Name), strings.Clone(e.Value); e.op {
+		case opSet, opAdd:
+			r.Header.Add(name, value)
+		case opTrailer:
+			if r.Trailer == nil {
+				r.Trailer = http.Header{}
+			}
+			r.Trailer.Add(name, value)
+		}
+	}
+	return r
+}
+
+func (r Response) edits() []edit {
+	var edits []edit
+	add := func(op op, h http.Header) {
+		for _, name := range slices.Sorted(maps.Keys(h)) {
+			for _, value := range h[name] {
+				edits = append(edits, edit{op, Field{http.CanonicalHeaderKey(name), value}})
+			}
+		}
+	}
+	add(opSet, r.Header)
+	if _, typed := r.Header["Content-Type"]; !typed && len(r.Body) > 0 && !hasHeader(edits, "Content-Type") {
+		edits = append(edits, edit{opSet, Field{"Content-Type", http.DetectContentType(r.Body)}})
+	}
+	add(opTrailer, r.Trailer)
+	return edits
+}
+
+// result returns what to store of a response, in buf, which it returns too.
+func (r *route) result(buf []byte, state idem.State, status int, edits []edit, body []byte, keep bool, reference string) (idem.Result, []byte) {
+	buf = appendSummary(buf, status, edits)
+	res := idem.Result{State: state, Summary: buf}
+	switch {
+	case state == idem.StateSuccess && r.load != nil:
+		if res.Reference = reference != ""; res.Reference {
+			res.Value = []byte(reference)
+		}
+	case keep && replayable(status) && r.engine.MaxResult() > 0:
+		buf = appendResponse(buf, status, edits, body)
+		res.Value = buf[len(res.Summary):]
+	}
+	return res, buf
+}
+
+func (r *route) resultOf(resp Response, state idem.State, reference string) idem.Result {
+	res, _ := r.result(nil, state, cmp.Or(resp.Status, http.StatusOK), storable(resp.edits()), resp.Body, true, reference)
+	return res
+}
+
+func (c *call) send(resp Response) {
+	// The handler may have described a body that it did not send.
+	for _, e := range c.changedHeader() {
+		if sameName(e.Name, "Content-Length") || sameName(e.Name, "Content-Encoding") {
+			c.x.SetHeader(e.Name, nil)
+		}
+	}
+	c.answer(cmp.Or(resp.Status, http.StatusOK), resp.edits(), resp.Body)
+}
+
+const jsonType = "application/json"
+
+func jsonResponse[T any](status int, contentType string, value T) Response {
+	body, _ := json.Marshal(value) // only this package's own types, which cannot fail
+	return Response{Status: status, Body: append(body, '\n'), Header: http.Header{
+		"Content-Type": {contentType}, "Cache-Control": {"no-store"}, "X-Content-Type-Options": {"nosniff"},
+	}}
+}
