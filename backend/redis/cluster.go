@@ -15,8 +15,11 @@ type cluster struct {
 	client *redis.ClusterClient
 
 	mu    sync.RWMutex
-	nodes map[string]*redis.Client
+	nodes map[string]node
 }
+
+// A node is a master's client, and the punctual view of it that is used.
+type node struct{ client, view *redis.Client }
 
 func (t *cluster) Route(ctx context.Context, key string) (string, error) {
 	node, err := t.client.MasterForKey(ctx, key)
@@ -27,6 +30,15 @@ func (t *cluster) Route(ctx context.Context, key string) (string, error) {
 }
 
 func (t *cluster) Reroute(string) { t.client.ReloadState(context.Background()) }
+
+func (t *cluster) Punctual() bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, n := range t.nodes {
+		return n.view.Options().ContextTimeoutEnabled
+	}
+	return false
+}
 
 func (t *cluster) Nodes(ctx context.Context) ([]string, error) {
 	var mu sync.Mutex
@@ -41,16 +53,17 @@ func (t *cluster) Nodes(ctx context.Context) ([]string, error) {
 }
 
 func (t *cluster) Open(_ context.Context, addr string, pinned bool) (redisstore.Conn, error) {
-	if node := t.node(addr); node != nil {
-		return open(node, pinned), nil
+	if view := t.node(addr).view; view != nil {
+		return open(view, pinned), nil
 	}
 	// A redirection can name a node before the cluster client routes any key to it, and
 	// that client hands out none by address.
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, sibling := range t.nodes {
-		options := *sibling.Options()
+		options := *sibling.view.Options()
 		options.Addr, options.NodeAddress = addr, addr
+		options.ReadTimeout, options.WriteTimeout = -1, -1
 		options.MinIdleConns, options.PipelineMinIdleConns = 0, 0
 		options.PushNotificationProcessor, options.ClientSideCacheConfig = nil, nil
 		c := open(redis.NewClient(&options), pinned)
@@ -60,17 +73,17 @@ func (t *cluster) Open(_ context.Context, addr string, pinned bool) (redisstore.
 	return nil, redisstore.ErrNotCluster
 }
 
-func (t *cluster) node(addr string) *redis.Client {
+func (t *cluster) node(addr string) node {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.nodes[addr]
 }
 
-func (t *cluster) note(node *redis.Client) (addr string) {
-	if addr = node.Options().Addr; t.node(addr) != node {
+func (t *cluster) note(client *redis.Client) (addr string) {
+	if addr = client.Options().Addr; t.node(addr).client != client {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.nodes[addr] = node
+		t.nodes[addr] = node{client, punctual(client)}
 	}
 	return addr
 }

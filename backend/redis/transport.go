@@ -15,11 +15,11 @@ func newTransport(client redis.UniversalClient) (redisstore.Transport, error) {
 	switch c := client.(type) {
 	case *redis.Client:
 		if c != nil {
-			return single{c}, nil
+			return single{punctual(c)}, nil
 		}
 	case *redis.ClusterClient:
 		if c != nil {
-			return &cluster{client: c, nodes: map[string]*redis.Client{}}, nil
+			return &cluster{client: c, nodes: map[string]node{}}, nil
 		}
 	case nil:
 	default:
@@ -30,12 +30,24 @@ func newTransport(client redis.UniversalClient) (redisstore.Transport, error) {
 	return nil, errors.New("the client is nil")
 }
 
+// punctual returns a view of client, on the same connections, whose sockets time out with
+// the context and not otherwise. The view has a copy of the options to itself.
+func punctual(client *redis.Client) *redis.Client {
+	view := client.WithTimeout(0)
+	if options := view.Options(); options != client.Options() {
+		options.ContextTimeoutEnabled = true
+	}
+	return view
+}
+
 // single reaches one primary, directly or through Sentinel.
 type single struct{ client *redis.Client }
 
 func (t single) Route(context.Context, string) (string, error) { return t.client.Options().Addr, nil }
 
 func (single) Reroute(string) {}
+
+func (t single) Punctual() bool { return t.client.Options().ContextTimeoutEnabled }
 
 func (t single) Nodes(context.Context) ([]string, error) {
 	return []string{t.client.Options().Addr}, nil
@@ -116,18 +128,7 @@ func (c *conn) Exec(ctx context.Context, commands []redisstore.Command) error {
 		c.cmds = append(c.cmds, cmd)
 	}
 
-	var pipe redis.Pipeliner
-	if c.pinned != nil {
-		pipe = c.pinned.Pipeline()
-	} else {
-		pipe = c.client.Pipeline()
-	}
-	if err := pipe.BatchProcess(ctx, c.cmds...); err != nil {
-		return err
-	}
-	// The error is the first command's own, unless the pipeline as a whole failed, as when
-	// a hook refuses it. The commands then look as if the server had answered them.
-	if _, err := pipe.Exec(ctx); err != nil && !causedBy(err, c.cmds) {
+	if err := c.send(ctx); err != nil {
 		return err
 	}
 	for i, cmd := range c.cmds {
@@ -136,6 +137,30 @@ func (c *conn) Exec(ctx context.Context, commands []redisstore.Command) error {
 			return err
 		}
 		commands[i].Result = r
+	}
+	return nil
+}
+
+// send returns only the errors that the commands do not carry themselves.
+func (c *conn) send(ctx context.Context) error {
+	var via interface {
+		Process(context.Context, redis.Cmder) error
+		Pipeline() redis.Pipeliner
+	} = c.client
+	if c.pinned != nil {
+		via = c.pinned
+	}
+	if len(c.cmds) == 1 { // a pipeline would slow a lone caller down
+		c.cmds[0].SetErr(via.Process(ctx, c.cmds[0]))
+		return nil
+	}
+	pipe := via.Pipeline()
+	if err := pipe.BatchProcess(ctx, c.cmds...); err != nil {
+		return err
+	}
+	// When a hook refuses the pipeline, its commands look as if the server had answered them.
+	if _, err := pipe.Exec(ctx); err != nil && !causedBy(err, c.cmds) {
+		return err
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func (t *cluster) Route(_ context.Context, key string) (string, error) {
 	return "", errNoOwner
 }
 
-func (t *cluster) Open(_ context.Context, addr string, _ bool) (redisstore.Conn, error) {
+func (t *cluster) Open(_ context.Context, addr string, pinned bool) (redisstore.Conn, error) {
 	t.mu.RLock()
 	node := t.nodes[addr]
 	t.mu.RUnlock()
@@ -58,8 +58,10 @@ func (t *cluster) Open(_ context.Context, addr string, _ bool) (redisstore.Conn,
 			return nil, fmt.Errorf("the client does not know the node %s yet", addr)
 		}
 	}
-	return open(node), nil
+	return open(node, pinned), nil
 }
+
+func (*cluster) Punctual() bool { return true }
 
 func (t *cluster) Reroute(key string) {
 	last, now := t.lastSurvey.Load(), time.Now().UnixNano()
@@ -113,7 +115,7 @@ func (t *cluster) survey(ctx context.Context, addr string, node rueidis.Client) 
 	ctx, cancel := context.WithTimeout(ctx, redisstore.SurveyTimeout)
 	defer cancel()
 	commands := []redisstore.Command{{Args: []string{"CLUSTER", "NODES"}}}
-	c := open(node)
+	c := open(node, false)
 	err := c.Exec(ctx, commands)
 	if c.Release(err != nil); err != nil {
 		return

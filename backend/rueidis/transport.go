@@ -18,36 +18,43 @@ func (single) Route(context.Context, string) (string, error) { return primary, n
 
 func (single) Reroute(string) {}
 
+func (single) Punctual() bool { return true }
+
 func (single) Nodes(context.Context) ([]string, error) { return []string{primary}, nil }
 
-func (t single) Open(_ context.Context, addr string, _ bool) (redisstore.Conn, error) {
+func (t single) Open(_ context.Context, addr string, pinned bool) (redisstore.Conn, error) {
 	if addr != primary {
 		return nil, redisstore.ErrNotCluster
 	}
-	return open(t.client), nil
+	return open(t.client, pinned), nil
 }
 
-// A conn is always a dedicated connection. That goes to the primary whatever SendToReplicas
-// says, is not renewed halfway by ConnLifetime, and can time out or WAIT without harm to
-// the commands of the client's other users.
+// A conn borrows from the pool for blocking commands: one connection if it is pinned, else
+// one for each pipeline. There a timeout or a WAIT does no harm to the client's other users,
+// and ConnLifetime does not renew the connection halfway. No command is marked as read-only,
+// so rueidis neither retries it nor has reason to send it to a replica.
 type conn struct {
-	client  rueidis.DedicatedClient
-	release func()
+	client  rueidis.CoreClient
+	release func() // nil unless pinned
 	cmds    []rueidis.Completed
 }
 
 var conns = sync.Pool{New: func() any { return new(conn) }}
 
-func open(client rueidis.Client) *conn {
+func open(client rueidis.Client, pinned bool) *conn {
 	c := conns.Get().(*conn)
-	c.client, c.release = client.Dedicate()
+	if c.client = client; pinned {
+		c.client, c.release = client.Dedicate()
+	}
 	return c
 }
 
 func (c *conn) Release(stale bool) {
-	if stale {
+	switch {
+	case c.release == nil:
+	case stale:
 		go c.client.Close() // it lingers on a silent server
-	} else {
+	default:
 		c.release()
 	}
 	*c = conn{cmds: c.cmds}
@@ -56,7 +63,7 @@ func (c *conn) Release(stale bool) {
 
 func (c *conn) Exec(ctx context.Context, commands []redisstore.Command) error {
 	for i := range commands {
-		c.cmds = append(c.cmds, c.client.B().Arbitrary(commands[i].Args...).Build())
+		c.cmds = append(c.cmds, c.client.B().Arbitrary(commands[i].Args...).Blocking())
 	}
 	for i, answer := range c.client.DoMulti(ctx, c.cmds...) {
 		if err := answer.NonRedisError(); err != nil {

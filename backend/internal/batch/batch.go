@@ -42,6 +42,18 @@ type Config struct {
 	// number, since each counts as at least 512 bytes. Further callers wait for room.
 	// The default is 64 MiB.
 	QueueBytes int
+
+	// Direct, if set, is offered a lone call on its caller's goroutine, which saves two
+	// handovers between threads. It gets only calls whose context is [DeadlineOnly], and
+	// must return by that deadline. If it declines, the call is flushed as usual.
+	Direct func(ctx context.Context, calls []*Call) (done bool, err error)
+}
+
+// DeadlineOnly is a context that nothing ends before its deadline. A deadline can be put on
+// a socket, whereas only a second goroutine can notice a cancellation.
+type DeadlineOnly interface {
+	context.Context
+	EndsOnlyAtDeadline()
 }
 
 // A Batcher queues calls and hands them to a [Flush]. It is safe for concurrent use.
@@ -104,6 +116,10 @@ func (b *Batcher) Do(ctx context.Context, req Request) Reply {
 	c := b.calls.Get().(*Call)
 	c.fill(ctx, req, cost)
 
+	if _, ok := ctx.(DeadlineOnly); ok && b.config.Direct != nil && b.direct(ctx, c) {
+		return b.recycle(c)
+	}
+
 	b.mu.Lock()
 	if b.head == nil {
 		b.head = c
@@ -122,6 +138,38 @@ func (b *Batcher) Do(ctx context.Context, req Request) Reply {
 		}
 		<-c.done
 	}
+	return b.recycle(c)
+}
+
+// direct offers c to Config.Direct if there is no call that it could share a flush with.
+func (b *Batcher) direct(ctx context.Context, c *Call) (done bool) {
+	b.mu.Lock()
+	if b.running > 0 || b.crowded {
+		b.mu.Unlock()
+		return false
+	}
+	b.running++
+	b.mu.Unlock()
+
+	done = true // also if it panics
+	defer func() {
+		b.mu.Lock()
+		b.running--
+		b.staff()
+		b.mu.Unlock()
+		if done {
+			b.room.Release(int64(c.cost))
+		}
+	}()
+	c.alone[0] = c
+	var err error
+	if done, err = b.config.Direct(ctx, c.alone[:]); err != nil {
+		c.Reply = Reply{Err: err}
+	}
+	return done
+}
+
+func (b *Batcher) recycle(c *Call) Reply {
 	reply := c.Reply
 	if reply.Err == nil {
 		c.reset()
@@ -164,7 +212,17 @@ func (b *Batcher) leave(c *Call) bool {
 	return true
 }
 
+// growStack takes a new goroutine's stack to the size that a client library needs, while
+// there is nothing on it to copy. A lone caller would pay for each step, on each call.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [10 << 10]byte
+	return frame[i]
+}
+
 func (b *Batcher) work(w *worker) {
+	growStack(0)
 	for b.gather(w) {
 		if err := b.send(w); err != nil {
 			for _, c := range w.calls {

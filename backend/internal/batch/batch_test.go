@@ -165,6 +165,31 @@ func TestAbandonedFlushIsCancelledAndMakesWay(t *testing.T) {
 	})
 }
 
+type deadlineOnly struct{ context.Context }
+
+func (deadlineOnly) EndsOnlyAtDeadline() {}
+
+func TestOnlyALoneCallThatCannotBeCancelledGoesDirect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		direct, release := "", make(chan struct{})
+		g := newGate(Config{QueueBytes: 5000, Direct: func(_ context.Context, calls []*Call) (bool, error) {
+			if calls[0].Key == "n" {
+				return false, nil
+			}
+			direct += calls[0].Key
+			<-release
+			return true, nil
+		}})
+		close(g.open)
+		g.start(t.Context(), "x", 0)
+		g.start(deadlineOnly{t.Context()}, "nabc", 0)
+		close(release)
+		if g.expect(t, "x", "n", "bc"); direct != "a" || !g.room.TryAcquire(5000) {
+			t.Errorf("%q went direct, or room was not given back", direct)
+		}
+	})
+}
+
 func TestErrorOrPanicFailsTheWholeFlush(t *testing.T) {
 	b := New(func(_ context.Context, calls []*Call) error {
 		if calls[0].Applied = true; calls[0].Key == "panic" {

@@ -38,9 +38,10 @@ type Call struct {
 	Reply
 	Deadline time.Time // the caller's, or zero
 
-	buf  []byte
-	cost int
-	done chan struct{}
+	buf   []byte
+	cost  int
+	done  chan struct{}
+	alone [1]*Call
 
 	// Guarded by Batcher.mu.
 	ctx      context.Context // nil once the caller has left

@@ -4,24 +4,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/idemkit/idemkit/backend/internal/batch"
 )
 
-// plan says how many replicas must acknowledge calls, and whether to ask the server again.
-func (l *lane) plan(now time.Time, calls []*batch.Call) (acks int, look bool) {
-	for _, c := range calls {
-		if c.Op == batch.Get {
-			continue
-		}
-		if config := &l.store.config; config.FixedAcks {
-			return config.ReplicaAcks, false
-		}
-		return l.replicas.plan(now)
+// A plan says what a batch needs besides its own commands.
+type plan struct {
+	start  time.Time
+	asking bool // ASKING before each command
+	acks   int  // how many replicas must acknowledge its writes
+	look   bool // whether that number must be checked first
+}
+
+// pinned reports whether a WAIT may follow, which counts only on the connection that wrote.
+func (p plan) pinned() bool { return p.acks > 0 || p.look }
+
+func (l *lane) plan(calls []*batch.Call, asking bool) plan {
+	p := plan{start: time.Now(), asking: asking}
+	switch config := &l.store.config; {
+	case !slices.ContainsFunc(calls, func(c *batch.Call) bool { return c.Op != batch.Get }):
+	case config.FixedAcks:
+		p.acks = config.ReplicaAcks
+	default:
+		p.acks, p.look = l.replicas.plan(p.start)
 	}
-	return 0, false
+	return p
 }
 
 // look learns from brief, the server's INFO replication, how many replicas must acknowledge.

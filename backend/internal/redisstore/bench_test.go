@@ -70,7 +70,7 @@ func BenchmarkStore(b *testing.B) {
 func measure(b *testing.B, server *testserver.Redis, s idem.Store, callers int, first bool) {
 	const prefix = "idem:http:createOrder:user-1:0d1f4a3c-5b7e-4c11-9a52-"
 	claim, result := make([]byte, 70), make([]byte, 320)
-	ctx := within(b, time.Hour)
+	var ctx context.Context = deadlineOnly{within(b, time.Hour)}
 	server.Do("FLUSHALL")
 	server.Do("SET", prefix, result)
 	cpu := func() (seconds float64) {

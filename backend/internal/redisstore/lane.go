@@ -15,7 +15,7 @@ type lane struct {
 	store *Store
 	addr  string
 
-	direct   *batch.Batcher
+	routed   *batch.Batcher
 	asking   *batch.Batcher // for keys whose slot is on its way to this server
 	replicas replicaWatch
 
@@ -34,11 +34,21 @@ func newLane(s *Store, addr string) *lane {
 	l.replicas.grace = s.config.ReplicaGrace
 	l.lacks[batch.Get].Store(true) // a value and its life take two commands
 	queue := func(asking bool) *batch.Batcher {
+		config := batch.Config{Flushes: 2, Stragglers: 16, BatchCalls: 256, BatchBytes: 1 << 20}
+		if s.transport.Punctual() {
+			config.Direct = func(ctx context.Context, calls []*batch.Call) (bool, error) {
+				p := l.plan(calls, asking)
+				if p.pinned() {
+					return false, nil
+				}
+				return true, l.flush(ctx, calls, p)
+			}
+		}
 		return batch.New(func(ctx context.Context, calls []*batch.Call) error {
-			return l.flush(ctx, calls, asking)
-		}, batch.Config{Flushes: 2, Stragglers: 16, BatchCalls: 256, BatchBytes: 1 << 20})
+			return l.flush(ctx, calls, l.plan(calls, asking))
+		}, config)
 	}
-	l.direct, l.asking = queue(false), queue(true)
+	l.routed, l.asking = queue(false), queue(true)
 	return l
 }
 
@@ -51,16 +61,15 @@ func (l *lane) meet(server info) {
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // flush carries out calls, and has the replicas acknowledge what they wrote.
-func (l *lane) flush(ctx context.Context, calls []*batch.Call, asking bool) (err error) {
-	start := time.Now()
-	ctx = &deadlineContext{ctx, lastDeadline(start, calls)}
-	acks, look := l.plan(start, calls)
-	conn, err := l.store.transport.Open(ctx, l.addr, acks > 0 || look)
+func (l *lane) flush(ctx context.Context, calls []*batch.Call, p plan) (err error) {
+	start, acks, look := p.start, p.acks, p.look
+	ctx = &flushContext{ctx.Done(), lastDeadline(start, calls)}
+	conn, err := l.store.transport.Open(ctx, l.addr, p.pinned())
 	if err != nil {
 		return err
 	}
 	x := exchanges.Get().(*exchange)
-	x.begin(l, calls, asking)
+	x.begin(l, calls, p.asking)
 	defer func() { conn.Release(err != nil || x.stale); x.end() }()
 
 	brief, err := x.run(ctx, conn, look)
@@ -100,11 +109,23 @@ func lastDeadline(now time.Time, calls []*batch.Call) (last time.Time) {
 	return last
 }
 
-// A deadlineContext tells a client what deadline to put on its socket. It needs no timer,
-// since a flush's context ends when the last of its callers' does.
-type deadlineContext struct {
-	context.Context
+// A flushContext tells a client what deadline to put on its socket. It needs no timer, since
+// done closes when the last caller's context ends. A client may keep it beyond the call, so
+// it holds nothing else of theirs.
+type flushContext struct {
+	done     <-chan struct{}
 	deadline time.Time
 }
 
-func (c *deadlineContext) Deadline() (time.Time, bool) { return c.deadline, true }
+func (c *flushContext) Deadline() (time.Time, bool) { return c.deadline, true }
+func (c *flushContext) Done() <-chan struct{}       { return c.done }
+func (c *flushContext) Value(any) any               { return nil }
+
+func (c *flushContext) Err() error {
+	select {
+	case <-c.done:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
+}

@@ -90,10 +90,10 @@ func (c client) try(tb testing.TB, to target, opts ...option) (store, error) {
 		DisableCache: true, ForceSingleClient: !to.sentinel && !to.cluster,
 	}
 	if to.readReplicas {
-		options.SendToReplicas = func(rueidis.Completed) bool { return true }
+		options.SendToReplicas = func(cmd rueidis.Completed) bool { return cmd.IsReadOnly() }
 	}
 	if to.noTimeouts {
-		options.ConnWriteTimeout, options.Dialer.KeepAlive = time.Hour, time.Hour
+		options.ConnWriteTimeout, options.Dialer.KeepAlive, options.Dialer.Timeout = time.Hour, time.Hour, time.Hour
 	}
 	client, err := rueidis.NewClient(options)
 	if err != nil {
@@ -140,9 +140,14 @@ func within(tb testing.TB, d time.Duration) context.Context {
 	return ctx
 }
 
+// deadlineOnly marks a context as the engine does its own.
+type deadlineOnly struct{ context.Context }
+
+func (deadlineOnly) EndsOnlyAtDeadline() {}
+
 // tryPut stores value within the engine's default timeout. Finding it there counts as success.
 func tryPut(tb testing.TB, s idem.Store, key, value string) error {
-	applied, current, err := s.PutIfAbsent(within(tb, 3*time.Second), key, []byte(value), time.Hour)
+	applied, current, err := s.PutIfAbsent(deadlineOnly{within(tb, 3*time.Second)}, key, []byte(value), time.Hour)
 	if err == nil && !applied && string(current) != value {
 		tb.Errorf("PutIfAbsent(%q) found %q", key, current)
 	}

@@ -168,7 +168,7 @@ func (s *Store) queue(ctx context.Context, key, from string, redirect ServerErro
 		if addr, err = s.transport.Route(ctx, key); err != nil {
 			return nil, "", err
 		}
-		return s.lane(addr).direct, addr, nil
+		return s.lane(addr).routed, addr, nil
 	}
 	addr = string(redirect[strings.LastIndexByte(string(redirect), ' ')+1:])
 	colon := strings.LastIndexByte(addr, ':')
@@ -180,7 +180,7 @@ func (s *Store) queue(ctx context.Context, key, from string, redirect ServerErro
 	if redirect.is("ASK") {
 		return s.lane(addr).asking, addr, nil
 	}
-	return s.lane(addr).direct, addr, nil
+	return s.lane(addr).routed, addr, nil
 }
 
 func (s *Store) lane(addr string) *lane {

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A Transport carries commands over one client library. It follows no redirection and
-// resends nothing. Addresses are its own to choose where there is only one primary.
+// A Transport carries commands over one client library. It follows no cluster redirection
+// and resends nothing. Addresses are its own to choose where there is only one primary.
 type Transport interface {
 	// Route returns the address of the primary that is believed to serve key. It does not block.
 	Route(ctx context.Context, key string) (addr string, err error)
@@ -23,6 +23,9 @@ type Transport interface {
 	// Open returns a way to the server at addr. If pinned is set, everything that is sent
 	// through it uses the same connection, or fails.
 	Open(ctx context.Context, addr string, pinned bool) (Conn, error)
+
+	// Punctual reports whether a Conn that is not pinned always returns by its context's deadline.
+	Punctual() bool
 }
 
 // ErrNotCluster is what Open returns when a client for one server is redirected to another.

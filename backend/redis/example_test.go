@@ -1,0 +1,45 @@
+package idemredis_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	idemredis "github.com/idemkit/idemkit/backend/redis"
+	"github.com/idemkit/idemkit/idem"
+)
+
+func Example() {
+	server, err := miniredis.Run() // stands in for Redis
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, addr := context.Background(), server.Addr()
+
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	store, err := idemredis.New(ctx, client)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	engine, err := idem.New(store)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 2 {
+		fmt.Println(idem.Do(ctx, engine, idem.Request{Operation: "charge", Key: "order-7"}, func(context.Context) (string, error) {
+			fmt.Println("charging")
+			return "receipt-1", nil
+		}))
+	}
+	engine.Close()
+	client.Close()
+	server.Close()
+	// Output:
+	// charging
+	// receipt-1 <nil>
+	// receipt-1 <nil>
+}
