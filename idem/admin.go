@@ -166,6 +166,6 @@ func (e *Engine) intervened(ctx context.Context, key string, rec *record, outcom
 	case !applied:
 		return ErrChanged
 	}
-	e.logTo().LogAttrs(ctx, slog.LevelWarn, "idem: an operator "+outcome+" the record", keyAttrs(key, rec, outcome)...)
+	e.Logger().LogAttrs(ctx, slog.LevelWarn, "idem: an operator "+outcome+" the record", keyAttrs(key, rec, outcome)...)
 	return nil
 }

@@ -164,6 +164,15 @@ func (c *Claim) mayReplace(seen *sighting, rec *record) bool {
 // the store fails, the claim stands and the write is retried in the background, so the
 // caller should pass on the real result in any case.
 func (c *Claim) Finish(res Result) State {
+	defer c.Cancel(context.Canceled)
+	return c.finish(res)
+}
+
+// Yield gives the key back, as [Result.Release] does, but lets the context live on until
+// [Claim.Finish]. It is for a guard that steps aside for another one further in.
+func (c *Claim) Yield() { c.finish(Result{State: StateRetryable, Release: true}) }
+
+func (c *Claim) finish(res Result) State {
 	if c.finished.Swap(true) {
 		return StateNone
 	}
@@ -213,7 +222,6 @@ func (c *Claim) writeEnding(rec *record, seen *sighting) error {
 
 // end frees what c holds in this process.
 func (c *Claim) end() {
-	c.Cancel(context.Canceled)
 	if c.background {
 		c.engine.jobs.remove(c)
 	}

@@ -7,6 +7,9 @@ import (
 
 // Context returns the context for the work. [AttemptFrom] and [Irreversible] read it. It ends
 // when ownership is lost or about to be, at the run limit, and after [Claim.Finish].
+//
+// The context holds c under the key (*Claim)(nil). A framework whose request type is a
+// context of its own can be given that value, and then stands in for this one.
 func (c *Claim) Context() context.Context { return (*workContext)(c) }
 
 // Cancel ends the work's context with cause. The claim stands until [Claim.Finish].
@@ -27,10 +30,8 @@ func (c *Claim) Cancel(cause error) {
 // A workContext builds its cancellation at the first use, which much work never makes.
 type workContext Claim
 
-type claimKey struct{}
-
 func claimFrom(ctx context.Context) *Claim {
-	c, _ := ctx.Value(claimKey{}).(*Claim)
+	c, _ := ctx.Value((*Claim)(nil)).(*Claim)
 	return c
 }
 
@@ -85,7 +86,7 @@ func (w *workContext) Deadline() (time.Time, bool) {
 }
 
 func (w *workContext) Value(key any) any {
-	if _, ok := key.(claimKey); ok {
+	if _, ok := key.(*Claim); ok {
 		return (*Claim)(w)
 	}
 	if k := w.cancel.Load(); k != nil {

@@ -221,6 +221,17 @@ func TestAReleasedKeyIsFreeForAnyRequest(t *testing.T) {
 	})
 }
 
+func TestYieldFreesTheKeyAndSparesTheContext(t *testing.T) {
+	simulate(t, func(r *rig) {
+		claim := begin(r, r.process(), idem.Call{ID: orderID})
+		claim.Yield()
+		r.want(r.process().retry(), "second", nil)
+		r.check(claim.Context().Err())
+		equal(r, claim.Finish(idem.Result{State: idem.StateFinal}), idem.StateNone)
+		wantError(r, claim.Context().Err(), context.Canceled)
+	})
+}
+
 func TestReleaseNeverHidesAnEffect(t *testing.T) {
 	release := idem.Result{State: idem.StateFinal, Release: true}
 	call := idem.Call{ID: orderID}

@@ -5,11 +5,12 @@ import (
 	"log/slog"
 )
 
-func (c *core) logTo() *slog.Logger {
-	if c.logger == nil {
+// Logger returns the logger that e uses, so that a transport can log beside it.
+func (e *Engine) Logger() *slog.Logger {
+	if e.logger == nil {
 		return slog.Default()
 	}
-	return c.logger
+	return e.logger
 }
 
 func keyAttrs(storeKey string, rec *record, outcome string) []slog.Attr {
@@ -22,7 +23,7 @@ func keyAttrs(storeKey string, rec *record, outcome string) []slog.Attr {
 
 // log never gets the work's own error, whose text may quote a body.
 func (c *Claim) log(level slog.Level, msg string, rec *record, outcome string, err error) {
-	logger := c.engine.logTo()
+	logger := c.engine.Logger()
 	if !logger.Enabled(c.parent, level) {
 		return
 	}
@@ -66,6 +67,9 @@ func (c *Claim) dismiss(seen *sighting, err error) {
 		c.log(slog.LevelDebug, "request refused", rec, outcome, nil)
 	}
 	c.observe(EventEnd, rec, outcome)
+	if c.leased { // the recover hook had a context
+		c.Cancel(nil)
+	}
 	c.end()
 }
 
