@@ -27,6 +27,10 @@ func (s *storeContext) Value(key any) any {
 	return s.values.Value(key)
 }
 
+// EndsOnlyAtDeadline lets the backends see that a socket's deadline is enough to honour s,
+// so that they need no second goroutine to watch for a cancellation.
+func (*storeContext) EndsOnlyAtDeadline() {}
+
 // bounded makes s a context with ctx's values that ends only at the store timeout.
 func (c *core) bounded(ctx context.Context, s *storeContext) context.Context {
 	d := c.deadline.Load()
