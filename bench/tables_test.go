@@ -1,0 +1,119 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/idem/idemhttp"
+	"github.com/idemkit/idemkit/internal/testserver"
+)
+
+var (
+	rounds = flag.Int("rounds", 3, "how many times each subject is measured")
+	length = flag.Duration("phase", time.Second, "how long first requests, and then replays, are sent")
+	only   = flag.String("rows", "", "measure only the rows that match this regular expression")
+)
+
+type row struct {
+	name  string
+	build subject
+}
+
+// A table compares its rows with the first.
+type table struct {
+	name string
+	conditions
+	rows []row
+}
+
+func tables() []table {
+	onRedis := []row{{"plain", plainBaseline}, {"go-redis", netHTTP(onGoRedis)}, {"rueidis", netHTTP(onRueidis)}}
+	others := []row{{"memory", netHTTP(onMemory)}, {"bolt", netHTTP(onBolt)}, {"postgres", netHTTP(onPostgres)}}
+	stores := slices.Concat(onRedis, others)
+	fibers := []row{{"Fiber's own", fibersOwnOnRedis}, {"fiber, go-redis", viaFiber(onGoRedis)}, {"fiber, rueidis", viaFiber(onRueidis)}}
+	interfaces := func(open backend) []row {
+		return []row{
+			{"net/http", netHTTP(open)}, {"chi", viaChi(open)}, {"echo v5", viaEcho(open)}, {"echo v4", viaEchoV4(open)},
+			{"fiber v3", viaFiber(open)}, {"fiber v2", viaFiberV2(open)}, {"Do", viaDo(open)}, {"tokens", withTokens(open)},
+		}
+	}
+	return []table{
+		{"redis", conditions{}, onRedis},
+		{"fiber-redis", conditions{}, fibers},
+		{"fiber-memory", conditions{}, []row{{"Fiber's own", fibersOwnOnMemory}, {"fiber, raw", viaFiber(onMemory, idemhttp.WithRawFingerprint())}}},
+		{"durable", conditions{}, []row{{"bolt, one Update per write", netHTTP(onBoltUpdate)}, others[1], others[2], {"DoTx", viaDoTx}}},
+		{"redis8", conditions{flavor: testserver.Redis8}, onRedis},
+		{"replica", conditions{replica: true}, onRedis},
+		{"sockets", conditions{sockets: true}, slices.Concat(onRedis, fibers[:2])},
+		{"1-caller", conditions{callers: 1}, stores},
+		{"1024-callers", conditions{callers: 1024}, stores},
+		{"16KiB", conditions{size: medium}, stores},
+		{"1MiB", conditions{size: large, callers: 8}, stores},
+		{"interfaces-redis", conditions{}, interfaces(onGoRedis)},
+		{"interfaces-memory", conditions{}, interfaces(onMemory)},
+		{"interfaces-16KiB", conditions{size: medium}, interfaces(onMemory)},
+		{"interfaces-1MiB", conditions{size: large, callers: 8}, interfaces(onMemory)},
+		{"100k-records", conditions{records: 100_000}, stores[1:]},
+		{"1M-records", conditions{records: 1_000_000}, stores[1:]},
+	}
+}
+
+// Benchmark prints each table in Markdown. Run it with -benchtime 1x.
+func Benchmark(b *testing.B) {
+	selected := regexp.MustCompile(*only)
+	for _, t := range tables() {
+		b.Run(t.name, func(b *testing.B) {
+			rows := slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool { return !selected.MatchString(r.name) })
+			results := make([][]round, len(rows))
+			for range *rounds {
+				for i, r := range rows { // in turn, so that a slow spell of the machine hits them alike
+					results[i] = append(results[i], measure(b, t.conditions, r.build, *length))
+				}
+			}
+			fmt.Printf("\n| %s | first/s | × | replay/s | × | first p50 / p99 µs | replay p50 / p99 µs | allocations | Redis CPU µs | Redis bytes |\n", t.name)
+			fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
+			for i, r := range rows {
+				m, base := medians(results[i]), medians(results[0])
+				fmt.Printf("| %s | %.0f | %.2f | %.0f | %.2f | %.0f / %.0f | %.0f / %.0f | %.1f / %.1f | %.1f / %.1f | %.0f |\n", r.name,
+					m.first.rate, m.first.rate/base.first.rate, m.replay.rate, m.replay.rate/base.replay.rate,
+					m.first.p50, m.first.p99, m.replay.p50, m.replay.p99, m.first.allocs, m.replay.allocs, m.first.cpu, m.replay.cpu, m.bytes)
+			}
+		})
+	}
+}
+
+func (r *round) figures() []*float64 {
+	figures := []*float64{&r.bytes}
+	for _, p := range []*phase{&r.first, &r.replay} {
+		figures = append(figures, &p.rate, &p.p50, &p.p99, &p.allocs, &p.cpu)
+	}
+	return figures
+}
+
+func medians(rounds []round) (m round) {
+	for i, figure := range m.figures() {
+		var values []float64
+		for _, r := range rounds {
+			values = append(values, *r.figures()[i])
+		}
+		slices.Sort(values)
+		*figure = values[len(values)/2]
+	}
+	return m
+}
+
+// Each subject must give right answers and run each key once, which measure checks.
+func TestEverySubjectIsRight(t *testing.T) {
+	for _, table := range tables() {
+		if table.records > 0 || table.size > 0 || table.callers > 0 {
+			continue
+		}
+		for _, r := range table.rows {
+			t.Run(table.name+"/"+r.name, func(t *testing.T) { measure(t, table.conditions, r.build, 20*time.Millisecond) })
+		}
+	}
+}
