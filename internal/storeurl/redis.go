@@ -1,0 +1,110 @@
+package storeurl
+
+import (
+	"context"
+	"errors"
+	"regexp"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+
+	idemredis "github.com/idemkit/idemkit/backend/redis"
+	idemrueidis "github.com/idemkit/idemkit/backend/rueidis"
+	"github.com/idemkit/idemkit/idem"
+)
+
+// redisScheme captures the scheme that the clients know, the topology and the client.
+var redisScheme = regexp.MustCompile(`^(rediss?)(?:\+(sentinel|cluster))?(\+rueidis)?$`)
+
+const (
+	sentinel = "sentinel"
+	cluster  = "cluster"
+)
+
+func parseSentinel(rawURL string) (*redis.FailoverOptions, error) {
+	settings, err := parse(rawURL, redis.ParseFailoverURL)
+	if err == nil && settings.MasterName == "" {
+		return nil, errors.New("a Sentinel URL must name its primary: add ?master_name=NAME")
+	}
+	return settings, err
+}
+
+func newGoRedis(rawURL, topology string) (redis.UniversalClient, error) {
+	switch topology {
+	case sentinel:
+		settings, err := parseSentinel(rawURL)
+		if err != nil {
+			return nil, err
+		}
+		if settings.RouteByLatency || settings.RouteRandomly { // NewFailoverClient would panic
+			return redis.NewFailoverClusterClient(settings), nil
+		}
+		return redis.NewFailoverClient(settings), nil
+	case cluster:
+		settings, err := parse(rawURL, redis.ParseClusterURL)
+		if err != nil {
+			return nil, err
+		}
+		return redis.NewClusterClient(settings), nil
+	}
+	settings, err := parse(rawURL, redis.ParseURL)
+	if err != nil {
+		return nil, err
+	}
+	return redis.NewClient(settings), nil
+}
+
+func (c config) openGoRedis(ctx context.Context, rawURL, topology string) (idem.Store, func() error, error) {
+	client, err := newGoRedis(rawURL, topology)
+	if err != nil {
+		return nil, nil, err
+	}
+	opts := []idemredis.Option{idemredis.WithLogger(c.logger)}
+	if c.asFound {
+		opts = append(opts, idemredis.WithEvictionAllowed())
+	}
+	store, err := idemredis.New(ctx, client, opts...)
+	if err != nil {
+		return nil, nil, errors.Join(err, client.Close())
+	}
+	return store, client.Close, nil
+}
+
+func newRueidis(rawURL, topology string) (rueidis.Client, error) {
+	settings, err := parse(rawURL, rueidis.ParseURL)
+	if err != nil {
+		return nil, err
+	}
+	settings.DisableCache = true // the store caches nothing, and some servers cannot track keys
+	settings.ForceSingleClient = topology == ""
+	if topology == sentinel {
+		// rueidis's URLs have no place for the sentinels' own password, so go-redis's spelling serves both.
+		failover, err := parseSentinel(rawURL)
+		if err != nil {
+			return nil, err
+		}
+		settings.Username, settings.Password = failover.Username, failover.Password
+		settings.Sentinel = rueidis.SentinelOption{
+			MasterSet: failover.MasterName, Username: failover.SentinelUsername, Password: failover.SentinelPassword,
+			Dialer: settings.Dialer, TLSConfig: settings.TLSConfig,
+		}
+	}
+	return rueidis.NewClient(settings)
+}
+
+func (c config) openRueidis(ctx context.Context, rawURL, topology string) (idem.Store, func() error, error) {
+	client, err := newRueidis(rawURL, topology)
+	if err != nil {
+		return nil, nil, err
+	}
+	opts := []idemrueidis.Option{idemrueidis.WithLogger(c.logger)}
+	if c.asFound {
+		opts = append(opts, idemrueidis.WithEvictionAllowed())
+	}
+	store, err := idemrueidis.New(ctx, client, opts...)
+	if err != nil {
+		client.Close()
+		return nil, nil, err
+	}
+	return store, func() error { client.Close(); return nil }, nil
+}
