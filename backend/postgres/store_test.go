@@ -22,6 +22,14 @@ func (f *fixture) seed(prefix string, n int, life string) {
 	f.exec("INSERT INTO idem_records SELECT $1 || n, NULL, 'v', now() + $3::text::interval FROM generate_series(1, $2::int) AS n", prefix, n, life)
 }
 
+// awaitFirstSweep keeps the sweep that c's first write starts from taking a test's expired rows.
+func (f *fixture) awaitFirstSweep(c client) {
+	f.seed("bait", 1, "-1h")
+	_, _, err := c.DeleteIfEqual(f.Context(), "absent", []byte("v"))
+	must(f, err)
+	f.awaitCount("idem_records WHERE key = 'bait1'", 0)
+}
+
 func (f *fixture) keys(c client, prefix string) (keys []string) {
 	for key, err := range c.Store.(idem.Lister).Keys(f.Context(), prefix) {
 		must(f, err)
@@ -42,6 +50,7 @@ func TestStore(t *testing.T) {
 			)
 			for _, isolation := range []string{"", repeatableRead, serializable} {
 				c := f.openAt(f.url+isolation, 2)
+				f.awaitFirstSweep(c)
 				put := func() (bool, []byte, error) { return c.PutIfAbsent(f.Context(), "k", mine, time.Hour) }
 				swap := func() (bool, []byte, error) { return c.Swap(f.Context(), "k", old, mine, time.Hour) }
 				remove := func() (bool, []byte, error) { return c.DeleteIfEqual(f.Context(), "k", old) }
@@ -102,6 +111,7 @@ func TestStore(t *testing.T) {
 		},
 		"a write starts a sweep, which passes over rows in use": func(f *fixture) {
 			holder := f.open()
+			f.awaitFirstSweep(holder)
 			f.gives(holder, "k", "a", "a")
 			f.exec("UPDATE idem_records SET expires_at = now() - interval '2h'")
 			finish := f.hold(holder, "k", "b")
