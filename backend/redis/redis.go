@@ -30,7 +30,8 @@ var _ interface {
 
 // New checks every primary and returns a store that uses client, which stays the caller's
 // to close. The client comes from redis.NewClient, NewFailoverClient, NewClusterClient,
-// NewFailoverClusterClient or NewUniversalClient, with any options.
+// NewFailoverClusterClient or NewUniversalClient, with any options. Add its hooks first:
+// the store does not see later ones.
 //
 // New refuses a server that may evict keys, and logs a warning for one that will not say.
 func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*Store, error) {

@@ -66,7 +66,7 @@ func (p *Proxy) Cut() { p.each((*link).close) }
 // has forgotten it does. New connections work.
 func (p *Proxy) Silence() { p.each(func(l *link) { l.silent = true }) }
 
-// Refuse, when on, cuts every connection and closes new ones at once.
+// Refuse cuts every connection and closes new ones at once, while it is on.
 func (p *Proxy) Refuse(on bool) {
 	p.locked(func() { p.refusing = on })
 	if on {
@@ -77,7 +77,7 @@ func (p *Proxy) Refuse(on bool) {
 // DelayReplies holds back each piece of the server's output for d.
 func (p *Proxy) DelayReplies(d time.Duration) { p.locked(func() { p.delay = d }) }
 
-// DropReplies, when on, lets requests through and discards the answers. A connection that
+// DropReplies lets requests through and discards the answers, while it is on. A connection that
 // has lost one stays silent, since TCP never resumes after a gap.
 func (p *Proxy) DropReplies(on bool) { p.locked(func() { p.dropping = on }) }
 

@@ -3,7 +3,7 @@
 // There is no timer: a call that finds a flush free leaves at once, and the calls that
 // arrive meanwhile leave together in the next. Flushes run on goroutines of their own,
 // which exit when the queue is empty, so a caller can always give up and there is
-// nothing to close.
+// nothing to close. [Config.Direct] is the one exception.
 package batch
 
 import (

@@ -37,12 +37,16 @@ func (l *lane) plan(calls []*batch.Call, asking bool) plan {
 // look learns from brief, the server's INFO replication, how many replicas must acknowledge.
 func (l *lane) look(ctx context.Context, conn Conn, brief info, now time.Time) (acks int, err error) {
 	if brief == "" {
+		if acks = l.replicas.refused(now); acks > 0 {
+			return acks, nil
+		}
 		// The server will not say, but WAIT tells how many replicas are quick to answer.
-		got, err := wait(ctx, conn, 1, 5*time.Millisecond)
+		got, err := wait(ctx, conn, 1, 10*time.Millisecond)
 		if err != nil && !errors.As(err, new(ServerError)) {
 			return 0, err
 		}
-		return l.replicas.count(got, now), nil
+		acks, _ = l.replicas.answered(got, now)
+		return acks, nil
 	}
 	if brief.get("role") != "master" {
 		return 0, errors.New("the server has become a replica")
@@ -56,17 +60,20 @@ func (l *lane) look(ctx context.Context, conn Conn, brief info, now time.Time) (
 	}
 	full := brief + info(commands[0].Text)
 	acks, change := l.replicas.observe(full, now)
-	logger := l.store.config.Logger
 	if change.newServer {
 		l.meet(full)
 	}
 	if change.newServer && full.evicts() && !l.store.config.AllowEviction {
-		logger.Error("idemkit: a new Redis primary may evict records: "+evictionRemedy, "server", l.addr)
+		l.store.config.Logger.Error("idemkit: a new Redis primary may evict records: "+evictionRemedy, "server", l.addr)
 	}
 	if change.gaveUp {
-		logger.Warn("idemkit: a Redis replica stayed away, so writes no longer wait for it", "server", l.addr, "replicas", acks)
+		l.warnGaveUp(acks)
 	}
 	return acks, nil
+}
+
+func (l *lane) warnGaveUp(acks int) {
+	l.store.config.Logger.Warn("idemkit: a Redis replica stayed away, so writes no longer wait for it", "server", l.addr, "replicas", acks)
 }
 
 var errUnacknowledged = errors.New("the replicas did not acknowledge the write")
@@ -79,7 +86,9 @@ func (l *lane) acknowledge(ctx context.Context, conn Conn, acks int) error {
 	} else if err != nil {
 		return fmt.Errorf("WAIT: %s", err.Error()) // not wrapped: a refusal would mean that the write did not apply
 	}
-	l.replicas.answered(got)
+	if left, gaveUp := l.replicas.answered(got, time.Now()); gaveUp {
+		l.warnGaveUp(left)
+	}
 	if got < acks {
 		return fmt.Errorf("%w: %d of %d answered", errUnacknowledged, got, acks)
 	}

@@ -46,7 +46,8 @@ func (s *Store) admit(ctx context.Context, addr string) error {
 		if answers, err = s.ask(ctx, addr, list("WAIT", "1", "100")); err != nil {
 			return err
 		}
-		acks = l.replicas.count(int(answers[0].Int), now)
+		l.replicas.refused(now)
+		acks, _ = l.replicas.answered(int(answers[0].Int), now)
 	}
 	if acks > 0 && waitErr != "" {
 		return fmt.Errorf("the server cannot wait for its replicas (%w): %s", waitErr, waitRemedy)

@@ -256,3 +256,34 @@ func TestListingScansAndFailsIfTheServerChanges(t *testing.T) {
 		}
 	})
 }
+
+func TestDocumentedPermissionsSuffice(t *testing.T) {
+	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
+		primary, _ := testserver.StartReplicated(t, flavor)
+		rules := []any{"-@all", "resetkeys", "~idem:*", "+@connection"}
+		for command := range strings.FieldsSeq("GET SET DEL EXISTS PTTL PEXPIRE RENAMENX EVAL EVALSHA WAIT INFO") {
+			rules = append(rules, "+"+command)
+		}
+		s := c.open(t, addUser(primary, rules...))
+		put(t, s, "idem:k", "claim") // so that the cycle finds its own value
+		cycle(t, s, "idem:k")
+		expect(t, s, "idem:k", "")
+	})
+}
+
+func TestPrimaryThatRefusesWritesStillReplays(t *testing.T) {
+	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
+		server := testserver.StartRedis(t, flavor)
+		if strings.HasPrefix(server.Info("redis_version"), "6.") {
+			t.Skip("Redis 6 exempts scripts from min-replicas-to-write")
+		}
+		engine := newEngine(t, c.open(t, at(server.Addr)))
+		var w work
+		w.expectResult(t, engine, "old")
+		server.Do("CONFIG", "SET", "min-replicas-to-write", 1)
+		w.expectResult(t, engine, "old")
+		_, err := w.do(t, engine, "new")
+		wantError(t, err, "NOREPLICAS")
+		w.expectRuns(t, 1)
+	})
+}

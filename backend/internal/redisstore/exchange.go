@@ -245,9 +245,9 @@ func (x *exchange) decodeScripted(c *batch.Call, r *Result) {
 	case codeApplied:
 		c.Applied, x.written = true, append(x.written, c)
 	case codeFull:
-		c.Reply.Err = idem.ErrStoreFull
+		c.Err = idem.ErrStoreFull
 	case codeForeign:
-		c.Reply.Err = ServerError("WRONGTYPE the key holds something other than a string")
+		c.Err = ServerError("WRONGTYPE the key holds something other than a string")
 	default:
 		if c.Current = r.Text; r.Text != nil && bytes.Equal(r.Text, c.Value) {
 			x.written = append(x.written, c)
@@ -275,7 +275,7 @@ func (x *exchange) refused(from sender, err ServerError) {
 		if retry {
 			x.next = append(x.next, step{c, way})
 		} else {
-			c.Reply.Err = err
+			c.Err = err
 		}
 	}
 }

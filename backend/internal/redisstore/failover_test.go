@@ -95,7 +95,20 @@ type fault string
 const (
 	killed fault = "killed"
 	frozen fault = "frozen" // and woken once it has been replaced
+	hung   fault = "hung"   // frozen for good
 )
+
+// eachFault runs f for every fault, on every build where the server's part in it may differ.
+func eachFault(t *testing.T, f func(*testing.T, fault, testserver.Flavor)) {
+	t.Parallel()
+	each(t, []fault{killed, frozen, hung}, func(t *testing.T, fault fault) {
+		flavors := testserver.Flavors
+		if fault == hung {
+			flavors = flavors[:1]
+		}
+		each(t, flavors, func(t *testing.T, flavor testserver.Flavor) { f(t, fault, flavor) })
+	})
+}
 
 // failOver puts the primary through a fault. Promoted returns once another has taken its place.
 func failOver(t *testing.T, f fault, to target, old *testserver.Redis, promoted func()) {
@@ -117,30 +130,27 @@ func failOver(t *testing.T, f fault, to target, old *testserver.Redis, promoted 
 }
 
 func TestSentinelFailoverLosesNothingAcknowledged(t *testing.T) {
-	t.Parallel()
-	each(t, []fault{killed, frozen}, func(t *testing.T, f fault) {
-		each(t, testserver.Flavors, func(t *testing.T, flavor testserver.Flavor) {
-			s := testserver.StartSentinel(t, flavor, 1)
-			old, to := s.Primary(), viaSentinel(s)
-			failOver(t, f, to, old, func() { s.Primary(old) })
-		})
+	eachFault(t, func(t *testing.T, f fault, flavor testserver.Flavor) {
+		s := testserver.StartSentinel(t, flavor, 1)
+		old, to := s.Primary(), viaSentinel(s)
+		failOver(t, f, to, old, func() { s.Primary(old) })
 	})
 }
 
 func TestClusterFailoverLosesNothingAcknowledged(t *testing.T) {
-	t.Parallel()
-	each(t, []fault{killed, frozen}, func(t *testing.T, f fault) {
-		each(t, testserver.Flavors, func(t *testing.T, flavor testserver.Flavor) {
-			cluster := testserver.StartCluster(t, flavor, 1)
-			old, to := cluster.Master("k"), viaCluster(cluster)
-			failOver(t, f, to, old, func() { cluster.Master("k", old) })
-			for _, c := range clients {
-				testserver.Await(t, "a new store to open without the old master", func() error {
-					_, err := c.try(t, to)
-					return err
-				})
-			}
-		})
+	eachFault(t, func(t *testing.T, f fault, flavor testserver.Flavor) {
+		cluster := testserver.StartCluster(t, flavor, 1)
+		old, to := cluster.Master("k"), viaCluster(cluster)
+		failOver(t, f, to, old, func() { cluster.Master("k", old) })
+		if f == hung {
+			old.Kill() // the clients' own constructors would wait for it
+		}
+		for _, c := range clients {
+			testserver.Await(t, "a new store to open without the old master", func() error {
+				_, err := c.try(t, to)
+				return err
+			})
+		}
 	})
 }
 

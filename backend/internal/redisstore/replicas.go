@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"cmp"
 	"maps"
 	"sync"
 	"time"
@@ -21,8 +20,8 @@ const (
 	// stall is a silence in which much may have happened unseen.
 	stall = time.Second
 
-	longWait  = 1500 * time.Millisecond
-	shortWait = 50 * time.Millisecond // when a replica is known to be away, so that replays behind it go on
+	longWait  = 1200 * time.Millisecond // a replica that has just come online may need a second
+	shortWait = 50 * time.Millisecond   // when a replica is known to be away, so that replays behind it go on
 )
 
 // A replicaWatch decides how many replicas must acknowledge the writes of one lane.
@@ -68,7 +67,7 @@ func (w *replicaWatch) plan(now time.Time) (acks int, look bool) {
 func (w *replicaWatch) patience() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if p := w.current; p != nil && p.lively < p.expected {
+	if p := w.current; p != nil && !p.blind && p.lively < p.expected {
 		return shortWait
 	}
 	return longWait
@@ -98,7 +97,7 @@ func (w *replicaWatch) confirm(brief info, now time.Time) (acks int, ok bool) {
 	if p.expected == 0 && brief.get("repl_backlog_active") == "1" && now.Sub(p.seen) > stall {
 		return 0, false // a replica may have come and gone
 	}
-	p.lively = replicas.lively
+	p.lively, p.blind = replicas.lively, false
 	w.settle(p, replicas.present, now)
 	return p.expected, true
 }
@@ -138,24 +137,28 @@ func (w *replicaWatch) observe(server info, now time.Time) (acks int, _ change) 
 	return p.expected, change{newServer: !known, gaveUp: gaveUp}
 }
 
-// count stands in for observe on a server that refuses INFO: acked replicas answered a WAIT.
-func (w *replicaWatch) count(acked int, now time.Time) (acks int) {
+// refused notes that the server would not answer INFO, and returns the number to wait for.
+func (w *replicaWatch) refused(now time.Time) (acks int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	p := cmp.Or(w.current, new(primary))
-	w.settle(p, acked, now)
-	p.blind, p.lively = true, p.expected
-	return p.expected
+	if w.current == nil {
+		w.current = new(primary)
+	}
+	w.current.blind, w.current.seen = true, now
+	return w.current.expected
 }
 
-// answered notes how many replicas acknowledged a write. Where the server refuses INFO, that
-// ends a grace period that began only because they were too far away for a look.
-func (w *replicaWatch) answered(acked int) {
+// answered notes how many replicas answered a WAIT. Where the server refuses INFO, that
+// stands in for observe.
+func (w *replicaWatch) answered(acked int, now time.Time) (acks int, gaveUp bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if p := w.current; p != nil && p.blind && acked >= p.expected {
-		p.expected, p.short = acked, time.Time{}
+	p := w.current
+	if p == nil || !p.blind {
+		return acked, false
 	}
+	gaveUp = w.settle(p, acked, now)
+	return p.expected, gaveUp
 }
 
 func (w *replicaWatch) settle(p *primary, present int, now time.Time) (gaveUp bool) {
@@ -170,7 +173,9 @@ func (w *replicaWatch) settle(p *primary, present int, now time.Time) (gaveUp bo
 	if p.expected > 0 {
 		w.waryUntil = now.Add(wariness)
 	}
-	w.current, p.seen = p, now
+	if w.current = p; !p.blind {
+		p.seen = now
+	}
 	return gaveUp
 }
 
