@@ -3,6 +3,7 @@ package idem
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"iter"
@@ -19,6 +20,8 @@ type Status struct {
 	Irreversible bool
 	LeaseLeft    time.Duration // 0 unless State is [StateProcessing]
 	LifeLeft     time.Duration // until the record expires and the key is new again
+	Fingerprint  Fingerprint
+	Revision     string // differs after every write to the record
 
 	engine *Engine
 	seen   *sighting
@@ -56,7 +59,8 @@ func (e *Engine) Inspect(ctx context.Context, id ID) (Status, error) {
 	}
 	status := Status{
 		ID: splitStoreKey(key), StoreKey: key, State: seen.state(), Attempt: seen.rec.attempt,
-		Irreversible: seen.rec.irreversible(), LifeLeft: seen.life, engine: e, seen: seen,
+		Irreversible: seen.rec.irreversible(), LifeLeft: seen.life, Fingerprint: seen.rec.fingerprint,
+		Revision: fmt.Sprintf("%.8x", sha256.Sum256(seen.value)), engine: e, seen: seen,
 	}
 	if status.State == StateProcessing {
 		status.LeaseLeft = seen.life - seen.rec.hold

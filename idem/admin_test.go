@@ -1,6 +1,7 @@
 package idem_test
 
 import (
+	"crypto/sha256"
 	"errors"
 	"slices"
 	"testing"
@@ -20,10 +21,13 @@ func TestALiveLeaseIsShownAndCannotBeTouched(t *testing.T) {
 		equal(r, status, idem.Status{
 			ID: orderID, StoreKey: "idem:do:order:alice:k1", State: idem.StateProcessing, Attempt: 1,
 			LeaseLeft: lease - time.Second, LifeLeft: hold + lease - time.Second,
-		}, cmpopts.IgnoreUnexported(idem.Status{}))
+			Fingerprint: idem.Fingerprint{Scheme: 1, Sum: sha256.Sum256([]byte("one book"))},
+		}, cmpopts.IgnoreUnexported(idem.Status{}), cmpopts.IgnoreFields(idem.Status{}, "Revision"))
 		wantError(r, p.Resolve(r.Context(), status, idem.Result{State: idem.StateRetryable}), idem.ErrInProgress)
 		wantError(r, p.Delete(r.Context(), status), idem.ErrInProgress)
+		equal(r, r.status().Revision, status.Revision)
 		first()
+		equal(r, r.status().Revision == status.Revision, false)
 		res, err := r.status().Result()
 		r.check(err)
 		equal(r, res, idem.Result{State: idem.StateSuccess, Value: []byte(`"first"`)})

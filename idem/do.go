@@ -91,7 +91,7 @@ func (f function[T]) do(ctx context.Context, req Request, work func(context.Cont
 	state := claim.Finish(f.result(claim.Context(), value, err))
 	switch {
 	case err == nil && claim.txErr != nil:
-		return zero, unavailable(claim.txErr)
+		return zero, claim.txErr
 	case state == StateFinal && StateOf(err) != StateFinal:
 		err = Permanent(err)
 	case StateOf(err) == StateRetryable && errors.Is(err, ErrResultNotKept):

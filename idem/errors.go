@@ -49,7 +49,7 @@ type refusal struct{ code, text string }
 func (r *refusal) Error() string { return "idem: " + r.text }
 
 func unavailable(err error) error {
-	if errors.Is(err, ErrInProgress) { // a Tx whose key another transaction holds
+	if errors.Is(err, ErrInProgress) || errors.Is(err, ErrStoreUnavailable) { // from a Tx
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrStoreUnavailable, err)

@@ -77,9 +77,12 @@ func (c *Claim) dismiss(seen *sighting, err error) {
 func (c *Claim) report(rec *record) {
 	outcome := rec.state.String()
 	switch {
-	case c.txErr != nil:
+	case errors.Is(c.txErr, ErrStoreUnavailable):
 		outcome = "store_unavailable"
 		c.log(slog.LevelWarn, "the transaction did not confirm its commit; a retry settles it", rec, outcome, c.txErr)
+	case c.txErr != nil:
+		outcome = StateRetryable.String()
+		c.log(slog.LevelDebug, "the work made its transaction fail", rec, outcome, nil)
 	case rec.state == StateUnknown:
 		c.reportUnknown(rec, "the work could not tell how it ended, and the key is held", outcome)
 	case rec.state == StateNone, rec.state == StateIssued:

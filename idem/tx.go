@@ -3,15 +3,20 @@ package idem
 import (
 	"context"
 	"errors"
+	"time"
 )
 
-// A Tx is a [Store] inside one open database transaction, which the work writes to as well.
-// Backends implement it; applications call the backend's own DoTx.
+// A Tx is one key's record inside an open database transaction, which the work writes to as
+// well. Backends implement it; applications call the backend's own DoTx.
 //
-// Until the transaction ends, no other may write a key that it has written. A method that
-// meets such a key must not wait, but return an error that wraps [ErrInProgress].
+// Until the transaction ends, no other may write its key. A method that finds the key held
+// must not wait, but return an error that wraps [ErrInProgress]. Once the work has run, an
+// error wraps [ErrStoreUnavailable] unless the work caused it, as by breaking a deferred constraint.
 type Tx interface {
-	Store
+	// These three are as in [Store].
+	Get(ctx context.Context, key string) (value []byte, life time.Duration, err error)
+	PutIfAbsent(ctx context.Context, key string, value []byte, ttl time.Duration) (applied bool, current []byte, err error)
+	Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (applied bool, current []byte, err error)
 
 	// Discard undoes what the work wrote, and leaves the transaction usable and its key locked.
 	Discard(ctx context.Context) error
@@ -24,7 +29,7 @@ type Tx interface {
 // with its record. Work that fails is discarded, and only its record commits. If DoTx returns
 // without a commit, as it does for a replay, its caller rolls tx back.
 //
-// If the commit fails, DoTx returns [ErrStoreUnavailable] and no result. The next retry finds
+// If the commit fails, DoTx returns its error and no result. The next retry finds
 // out which way it went. As there is no engine, opts may include those meant for [New].
 func DoTx[T any](ctx context.Context, tx Tx, req Request, work func(ctx context.Context) (T, error), opts ...Option) (T, error) {
 	var zero T
@@ -35,11 +40,18 @@ func DoTx[T any](ctx context.Context, tx Tx, req Request, work func(ctx context.
 	if err := s.set(forTx, opts); err != nil {
 		return zero, err
 	}
-	f, err := bind[T](&Engine{&core{config: s.config, store: tx, tx: tx}, s.policy}, KindTx, s.hooks)
+	f, err := bind[T](&Engine{&core{config: s.config, store: txStore{tx}, tx: tx}, s.policy}, KindTx, s.hooks)
 	if err != nil {
 		return zero, err
 	}
 	return f.do(ctx, req, work)
+}
+
+// txStore makes a Store of a Tx. Only operators delete, and not through a transaction.
+type txStore struct{ Tx }
+
+func (txStore) DeleteIfEqual(context.Context, string, []byte) (bool, []byte, error) {
+	return false, nil, errors.ErrUnsupported
 }
 
 // commit is settle for a transaction, where a write that fails takes the effect with it.

@@ -36,9 +36,9 @@ func TestDoTxCommitsAnEffectOnlyWithItsRecord(t *testing.T) {
 		"success":       {work: takes(3*lease, "first", nil), want: answer{"first", nil}, steps: []string{"commit"}},
 		"failure":       {work: returns("", errWork), want: answer{"", errWork}, steps: []string{"discard", "commit"}},
 		"discard fails": {tx: scriptedTx{discardErr: errNetwork}, work: returns("", errWork), want: answer{"", errWork}, steps: []string{"discard"}},
-		"record fails":  {faults: []fault{nil, down}, work: returns("first", nil), want: answer{"", idem.ErrStoreUnavailable}},
+		"record fails":  {faults: []fault{nil, down}, work: returns("first", nil), want: answer{"", errNetwork}},
 		"claim fails":   {faults: []fault{down}, work: returns("first", nil), want: answer{"", idem.ErrStoreUnavailable}},
-		"commit fails":  {tx: scriptedTx{commitErr: errNetwork}, work: returns("first", nil), want: answer{"", idem.ErrStoreUnavailable}, steps: []string{"commit"}},
+		"commit fails":  {tx: scriptedTx{commitErr: idem.ErrStoreUnavailable}, work: returns("first", nil), want: answer{"", idem.ErrStoreUnavailable}, steps: []string{"commit"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(r *rig) {

@@ -67,16 +67,10 @@ func doTx[T, H any](ctx context.Context, r *records, s session[H], req idem.Requ
 	} else {
 		opts = slices.Concat(r.txOptions, opts)
 	}
-	value, err := idem.DoTx(ctx, t, req, func(ctx context.Context) (T, error) {
+	return idem.DoTx(ctx, t, req, func(ctx context.Context) (T, error) {
 		t.worked = true
 		return work(ctx, t.handle)
 	}, opts...)
-	if t.err != nil && errors.Is(err, t.err) {
-		if blamed := blameWork(errors.Unwrap(t.err)); blamed != nil {
-			err = blamed
-		}
-	}
-	return value, err
 }
 
 // blameWork returns an error if it is the work that made its transaction fail with err. That
@@ -105,16 +99,9 @@ func (t *transaction[H]) Swap(ctx context.Context, key string, old, value []byte
 	return t.write(ctx, write{swap, key, old, value, ttl})
 }
 
-func (t *transaction[H]) DeleteIfEqual(context.Context, string, []byte) (bool, []byte, error) {
-	return false, nil, failure(fmt.Errorf("deleting in a transaction: %w", errors.ErrUnsupported))
-}
-
 func (t *transaction[H]) write(ctx context.Context, w write) (applied bool, current []byte, err error) {
 	if t.key == "" {
 		return t.apply(ctx, w, t.claim)
-	}
-	if w.key != t.key {
-		return false, nil, failure(fmt.Errorf("a second key in one transaction: %w", errors.ErrUnsupported))
 	}
 	// The row is locked, so it still holds what this transaction wrote.
 	err = t.step(ctx, func() error {
@@ -164,8 +151,13 @@ func (t *transaction[H]) Commit(ctx context.Context) error {
 
 // step runs f unless an earlier step has failed, whose error tells more than the next one would.
 func (t *transaction[H]) step(ctx context.Context, f func() error) error {
-	if t.err == nil {
-		t.err = failure(withCause(ctx, f()))
+	if t.err != nil {
+		return t.err
+	}
+	if err := withCause(ctx, f()); err != nil {
+		if t.err = blameWork(err); t.err == nil {
+			t.err = fmt.Errorf("%w: %w", idem.ErrStoreUnavailable, failure(err))
+		}
 	}
 	return t.err
 }
