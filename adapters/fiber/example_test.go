@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"time"
 
 	"github.com/gofiber/fiber/v3"
 
@@ -49,4 +50,40 @@ func ExampleMiddleware() {
 	// Output:
 	// 201 order 1 replayed=""
 	// 201 order 1 replayed="true"
+}
+
+// These options keep the clients of fiber's own idempotency middleware working.
+func ExampleMiddleware_fromFibersOwn() {
+	engine, err := idem.New(memory.New(), idem.WithRetention(30*time.Minute))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer engine.Close()
+	userID := func(c fiber.Ctx) string { return c.Get("X-User-Id") }
+
+	app := fiber.New()
+	app.Use(idemfiber.Middleware(engine, userID,
+		idemhttp.WithKeyHeader("X-Idempotency-Key"),
+		idemhttp.WithOptionalKey(),
+		idemhttp.WithPolicy(idem.WithWait(30*time.Second)),
+	))
+
+	orders := 0
+	app.Post("/orders", func(c fiber.Ctx) error { orders++; return c.SendStatus(fiber.StatusCreated) })
+	for _, key := range []string{"7c9e6679", "7c9e6679", ""} {
+		req := httptest.NewRequest(http.MethodPost, "/orders", nil)
+		if req.Header.Set("X-User-Id", "user-1"); key != "" {
+			req.Header.Set("X-Idempotency-Key", key)
+		}
+		resp, err := app.Test(req, fiber.TestConfig{})
+		if err != nil {
+			panic(err)
+		}
+		resp.Body.Close()
+		fmt.Println(resp.StatusCode, orders)
+	}
+	// Output:
+	// 201 1
+	// 201 1
+	// 201 2
 }

@@ -6,6 +6,7 @@ package idemfiber
 
 import (
 	"context"
+	"sync"
 
 	"github.com/gofiber/fiber/v3"
 
@@ -26,18 +27,26 @@ const ErrorLocal = "idempotency_error"
 func Middleware(engine *idem.Engine, scope func(fiber.Ctx) string, opts ...idemhttp.Option) fiber.Handler {
 	guard := idemhttp.NewGuard(engine, scope, opts...)
 	return func(c fiber.Ctx) error {
-		// fiber also shows middleware the requests that the server has refused, without their body.
-		if c.Response().StatusCode() >= fiber.StatusBadRequest && !c.Request().IsBodyStream() && len(c.BodyRaw()) == 0 {
+		if refused(c) {
 			return nil
 		}
 		x := newExchange(c)
 		err := guard.Serve(c, x)
 		if err != nil && x.Answered {
 			c.Locals(ErrorLocal, err)
-			return nil
+			err = nil
 		}
+		*x = exchange{}
+		exchanges.Put(x)
 		return err
 	}
+}
+
+// refused reports whether the server has already refused the request. fiber shows those to
+// middleware too, without their body, and then answers them whatever that does.
+func refused(c fiber.Ctx) bool {
+	return c.Response().StatusCode() >= fiber.StatusBadRequest && !fiber.IsMethodSafe(c.Method()) &&
+		!c.Request().IsBodyStream() && len(c.BodyRaw()) == 0
 }
 
 // TokenHandler is [idemhttp.TokenHandler] for fiber.
@@ -63,8 +72,12 @@ type exchange struct {
 	c fiber.Ctx
 }
 
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
 func newExchange(c fiber.Ctx) *exchange {
-	return &exchange{fastexchange.Exchange{Ctx: c.RequestCtx(), PreParsed: !c.App().Server().DisablePreParseMultipartForm}, c}
+	x := exchanges.Get().(*exchange)
+	x.c, x.Ctx, x.PreParsed = c, c.RequestCtx(), !c.App().Server().DisablePreParseMultipartForm
+	return x
 }
 
 func (x *exchange) Context() context.Context { return x.c.Context() }

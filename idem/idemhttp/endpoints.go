@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"mime"
 	"net/http"
 	"net/url"
 	"slices"
@@ -116,11 +115,10 @@ func (c *call) resultDocument(status idem.Status) (*resultDocument, error) {
 	}
 	resp = responseOf(cmp.Or(resp.Status, http.StatusOK), storable(resp.edits()), resp.Body)
 	doc := &resultDocument{Status: resp.Status, Kept: true, Header: resp.Header}
-	media, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
 	switch {
 	case !utf8.Valid(resp.Body):
 		doc.Base64 = resp.Body
-	case strings.HasSuffix(media, "json") && json.Valid(resp.Body):
+	case isJSON(resp.Header.Get("Content-Type")) && json.Valid(resp.Body):
 		doc.JSON = resp.Body
 	default:
 		doc.Text = string(resp.Body)

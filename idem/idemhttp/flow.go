@@ -98,7 +98,7 @@ func (c *call) meet(outer *Recording, refusal error) (guarded bool, err error) {
 	case held.Request.Scope != c.id.Scope:
 		// The handler serves another request in process, whose response may not be for everyone
 		// in outer's scope.
-		outer.note(func(n *notes) { n.withheld = true })
+		outer.ctx.note(func(n *notes) { n.withheld = true })
 	}
 	return refusal == nil, refusal
 }
@@ -175,7 +175,7 @@ func (c *call) run(claim *idem.Claim) error {
 func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panicked bool) bool {
 	n := r.ctx.read()
 	if n.yielded {
-		r.claim.Finish(idem.Result{State: idem.StateRetryable, Release: true})
+		r.claim.Finish(idem.Result{}) // only ends the context
 		return true
 	}
 	started := r.status != 0 || r.streaming
@@ -208,12 +208,15 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 		r.head(c, http.StatusOK)
 	}
 
-	if whole = whole && !r.failed && !r.cutShort(); !whole {
+	// A success that is followed by an error may have broken off. An error page that is
+	// followed by its error is only a handler that wants it logged.
+	if whole = whole && (!r.failed || r.status >= http.StatusBadRequest) && !r.cutShort(body); !whole {
 		body = nil
 	}
 	c.edits = appendTrailer(c.edits, trailer)
 	state, release := r.outcome(c, n.err, body)
-	if state != idem.StateSuccess && isRefusal(n.err) {
+	if state == idem.StateSuccess && n.job != nil || state != idem.StateSuccess && (panicked || isRefusal(n.err)) {
+		// The job was dropped, or the response is not the handler's last word.
 		r.claim.Finish(failure(n.err))
 		return true
 	}

@@ -69,7 +69,7 @@ func Go(ctx context.Context, job func(ctx context.Context) (Response, error)) (e
 	case rec.route.statusURL == nil:
 		return errors.New("idemhttp: Go: the route cannot run jobs: give it WithBackground")
 	}
-	rec.note(func(n *notes) {
+	rec.ctx.note(func(n *notes) {
 		switch {
 		case n.ended:
 			err = idem.ErrNoAttempt

@@ -121,6 +121,8 @@ func (x *HTTPExchange) RequestBody(limit int) ([]byte, error) {
 		return []byte(r.PostForm.Encode()), nil
 	case r.ContentLength > int64(len(body)), closed && r.ContentLength != 0:
 		return nil, errBodyTaken
+	case r.ContentLength < 0: // some clients send nothing in chunks
+		return body, errBodyMaybeTaken
 	}
 	return body, nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/idemkit/idemkit/idem"
 )
@@ -20,10 +21,12 @@ type Option struct {
 
 // A route holds the settings of one guard.
 type route struct {
-	engine    *idem.Engine
+	base      *idem.Engine // as given to the constructor
+	engine    *idem.Engine // with the route's policy
 	operation string
 	maxBody   int
-	skipper   any // func(C) bool, for a C that an Option cannot name
+	bodyTaken atomic.Bool // outer middleware has been seen to use up a body
+	skipper   any         // func(C) bool, for a C that an Option cannot name
 
 	keyOption   string // the option that chose where the key comes from
 	kind        idem.Kind
@@ -50,7 +53,7 @@ func newRoute(engine *idem.Engine, opts []Option) (*route, error) {
 	if _, err := engine.With(); err != nil {
 		return nil, err
 	}
-	r := &route{engine: engine, operation: DefaultOperation, maxBody: 16 << 20, kind: idem.KindHTTP, keyHeader: HeaderKey}
+	r := &route{base: engine, engine: engine, operation: DefaultOperation, maxBody: 16 << 20, kind: idem.KindHTTP, keyHeader: HeaderKey}
 	for _, opt := range opts {
 		if opt.apply == nil {
 			return nil, errors.New("an Option is empty: make options with the With functions")
@@ -82,7 +85,7 @@ func newRoute(engine *idem.Engine, opts []Option) (*route, error) {
 
 // honours reports whether r, which holds a request's key, does all that inner would do with it.
 func (r *route) honours(inner *route) bool {
-	sameEngine := r.engine == inner.engine || reflect.ValueOf(*r.engine).Comparable() && *r.engine == *inner.engine
+	sameEngine := r.base == inner.engine || reflect.ValueOf(*r.engine).Comparable() && *r.engine == *inner.engine
 	return sameEngine && r.scheme == inner.scheme && reflect.DeepEqual(r.covered, inner.covered) &&
 		(inner.statusURL == nil || reflect.DeepEqual(r.statusURL, inner.statusURL)) &&
 		hasHook(r.fingerprintFunc, inner.fingerprintFunc) && hasHook(r.classify, inner.classify) &&

@@ -3,6 +3,7 @@ package idemhttp
 import (
 	"context"
 	"errors"
+	"strconv"
 
 	"github.com/idemkit/idemkit/idem"
 )
@@ -17,6 +18,7 @@ type Recording struct {
 
 	call        *call // nil after End
 	status      int
+	length      int // from Content-Length, or -1
 	streaming   bool
 	failed      bool // the handler panicked, or returned an error that is not its response
 	rendered    bool // the response is the error handler's
@@ -45,6 +47,12 @@ func (r *Recording) head(c *call, status int) {
 	r.status = status
 	r.endedAtHead = r.ctx.watched.Load() && r.ctx.Err() != nil
 	c.noteHandlerHeader()
+	r.length = -1
+	if text := firstValue(c.fields, "Content-Length"); text != "" {
+		if length, err := strconv.Atoi(text); err == nil {
+			r.length = length
+		}
+	}
 }
 
 // Stream reports that the response begins to reach the client before it is complete, or that
@@ -60,8 +68,8 @@ func (r *Recording) Stream() {
 }
 
 // cutShort reports whether the handler may have stopped in mid-response because its context ended.
-func (r *Recording) cutShort() bool {
-	return r.ctx.watched.Load() && (r.streaming || !r.endedAtHead) && r.ctx.Err() != nil
+func (r *Recording) cutShort(body []byte) bool {
+	return len(body) != r.length && r.ctx.watched.Load() && (r.streaming || !r.endedAtHead) && r.ctx.Err() != nil
 }
 
 // Failed reports the error that the handler returned, which may be nil. If the result is not
@@ -120,9 +128,10 @@ func (r *Recording) end(body []byte, trailer []Field, whole, panicked bool) bool
 	return send
 }
 
-func (r *Recording) note(change func(*notes)) { r.ctx.note(change) }
-
 // yield gives the key back, for a guard further in that takes over the request.
-func (r *Recording) yield() { r.note(func(n *notes) { n.yielded = true }) }
+func (r *Recording) yield() {
+	r.ctx.note(func(n *notes) { n.yielded = true })
+	r.claim.Yield()
+}
 
 func (r *Recording) hasYielded() bool { return r.ctx.read().yielded }

@@ -20,6 +20,7 @@ var (
 var (
 	errUnreadableBody = errors.New("idemhttp: the request body cannot be read")
 	errBodyTaken      = errors.New("idemhttp: the request body has already been read")
+	errBodyMaybeTaken = errors.New("idemhttp: the request body is empty or has already been read")
 	errMisconfigured  = errors.New("idemhttp: the middleware is misconfigured")
 	errMethod         = errors.New("idemhttp: the method is not allowed")
 )
@@ -149,11 +150,14 @@ func (c *call) bodyRefusal(err error) error {
 	switch {
 	case errors.Is(err, ErrRequestTooLarge):
 		return &explained{err, fmt.Sprintf("The request body is over the limit of %d bytes.", c.maxBody)}
-	case !errors.Is(err, errBodyTaken):
+	case errors.Is(err, errBodyMaybeTaken) && !c.bodyTaken.Load():
+		return nil
+	case !errors.Is(err, errBodyTaken) && !errors.Is(err, errBodyMaybeTaken):
 		return fmt.Errorf("%w: %w", errUnreadableBody, err)
 	case c.id.Key != "" && (c.scheme == schemeNone || c.scheme == schemeBusiness && c.covered == nil):
 		return nil
 	}
+	c.bodyTaken.Store(true)
 	return c.misconfigured("outer middleware read the request body and did not put it back, so requests cannot be told apart: restore r.Body there")
 }
 
@@ -170,7 +174,7 @@ func (c *call) unreadable(err error) error {
 
 func (c *call) logError(msg, outcome string, err error) {
 	r := c.request()
-	slog.Default().LogAttrs(c.ctx, slog.LevelError, "idem: "+msg,
+	c.engine.Logger().LogAttrs(c.ctx, slog.LevelError, "idem: "+msg,
 		slog.String("operation", r.Operation), slog.String("key", r.Key), slog.String("outcome", outcome),
 		slog.String("method", r.Method), slog.String("path", r.Path), slog.String("error", err.Error()))
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"mime"
 	"net/http"
 	"slices"
 	"strings"
@@ -148,6 +149,11 @@ func (c *call) send(resp Response) {
 }
 
 const jsonType = "application/json"
+
+func isJSON(contentType string) bool {
+	media, _, _ := mime.ParseMediaType(contentType)
+	return strings.HasSuffix(media, "json")
+}
 
 func jsonResponse[T any](status int, contentType string, value T) Response {
 	body, _ := json.Marshal(value) // only this package's own types, which cannot fail

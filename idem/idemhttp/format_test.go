@@ -1,0 +1,140 @@
+package idemhttp
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/idemkit/idemkit/idem"
+)
+
+// These bytes are in stores. If this test fails, add a version instead of changing it.
+const goldenResponse = "\x01\x00\xc9" + "\x01" + "\x13\x04/o/1" + "\x00\x03X-A\x01b" + "\x00\x03X-A\x00" + "\x55\x06Accept" +
+	"\x80\x03X-B" + "\xc0\x05X-Sum\x02ok" + "\xff" + "{}"
+
+var goldenEdits = []edit{
+	{opSet, Field{"Content-Type", "application/json"}}, {opSet, Field{"Location", "/o/1"}},
+	{opSet, Field{"X-A", "b"}}, {opSet, Field{"X-A", ""}}, {opAdd, Field{"Vary", "Accept"}},
+	{opRemove, Field{Name: "X-B"}}, {opTrailer, Field{"X-Sum", "ok"}},
+}
+
+var editOptions = cmp.Options{cmp.AllowUnexported(edit{}), cmpopts.EquateEmpty()}
+
+func TestGoldenResponse(t *testing.T) {
+	if got := string(appendResponse(nil, 201, goldenEdits, []byte("{}"))); got != goldenResponse {
+		t.Errorf("got %q, want %q", got, goldenResponse)
+	}
+	if got, want := string(appendSummary(nil, 201, goldenEdits)), "\x01\x00\xc9/o/1"; got != want {
+		t.Errorf("the summary is %q, want %q", got, want)
+	}
+	status, edits, body, err := decodeResponse([]byte(goldenResponse), nil)
+	if diff := cmp.Diff(goldenEdits, edits, editOptions); status != 201 || string(body) != "{}" || err != nil || diff != "" {
+		t.Errorf("decoded %d, %q, %v and edits (-want +got)\n%s", status, body, err, diff)
+	}
+	for n := range len(goldenResponse) - len("{}") {
+		if _, _, _, err := decodeResponse([]byte(goldenResponse[:n]), nil); err == nil {
+			t.Errorf("the first %d bytes decode", n)
+		}
+	}
+}
+
+func TestGoldenCommonHeaders(t *testing.T) {
+	var got []string
+	for _, f := range common[1:] {
+		got = append(got, f.Name+"="+f.Value)
+	}
+	const want = "Content-Type=application/json|Content-Type=application/json; charset=utf-8|Content-Type=application/json; charset=UTF-8|" +
+		"Content-Type=application/problem+json|Content-Type=text/plain; charset=utf-8|Content-Type=text/plain; charset=UTF-8|" +
+		"Content-Type=text/html; charset=utf-8|Cache-Control=no-store|X-Content-Type-Options=nosniff|Content-Type=|Cache-Control=|" +
+		"Content-Disposition=|Content-Encoding=|Content-Language=|Content-Location=|Etag=|Last-Modified=|Link=|Location=|Retry-After=|Vary="
+	if diff := cmp.Diff(strings.Split(want, "|"), got); diff != "" {
+		t.Errorf("(-want +got)\n%s", diff)
+	}
+}
+
+func TestGoldenSchemes(t *testing.T) {
+	if got := [...]uint8{schemeMeaning, schemeRaw, schemeCustom, schemeNone, schemeBusiness}; got != [...]uint8{16, 17, 18, 19, 20} {
+		t.Errorf("the schemes are %v", got)
+	}
+	c := call{route: &route{scheme: schemeBusiness, covered: []Source{FromHeader("x-b"), FromHeader("x-a")}}, method: "POST", path: "/hook", query: "t=1"}
+	c.header = []Field{{"X-B", "2"}, {"x-a", "1"}, {"X-C", "3"}}
+	if c.fingerprint().Sum != sha256.Sum256([]byte(`"POST" "/hook" X-A 31 X-B 32`)) {
+		t.Error("the fingerprint of a business key has changed")
+	}
+}
+
+func TestResponseThroughResult(t *testing.T) {
+	want := Response{
+		Status: 402, Header: http.Header{"Content-Type": {"application/json"}, "Location": {"/o/1"}},
+		Body: bytes.Repeat([]byte("1"), 200), Trailer: http.Header{"X-Sum": {"b", "a"}},
+	}
+	sent := want
+	sent.Header = http.Header{"content-type": {"application/json"}, "Location": {"/o/1"}, "Set-Cookie": {"a=b"}}
+	res, err := sent.Result()
+	if err != nil || res.State != idem.StateFinal {
+		t.Fatalf("got the state %v, %v", res.State, err)
+	}
+	if got, err := ResponseFrom(res); err != nil || !cmp.Equal(want, got) {
+		t.Errorf("got %+v, %v, want %+v", got, err, want)
+	}
+	res.Value = nil
+	if got, err := ResponseFrom(res); !errors.Is(err, idem.ErrResultNotKept) || got.Status != 402 || got.Header.Get("Location") != "/o/1" {
+		t.Errorf("without the value: got %+v, %v", got, err)
+	}
+	if _, err := (Response{Status: 103}).Result(); err == nil {
+		t.Error("a 103 was accepted")
+	}
+	res, _ = Response{Header: http.Header{"Content-Type": {"application/json"}}, Body: want.Body}.Result()
+	if size := len(res.Value) + len(res.Summary); size != 208 {
+		t.Errorf("200 bytes of JSON take %d bytes, want 208", size)
+	}
+}
+
+func FuzzDecodeResponse(f *testing.F) {
+	f.Add([]byte(goldenResponse))
+	f.Add([]byte("\x01\x00\xc8\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		decodeSummary(data)
+		status, edits, body, err := decodeResponse(data, nil)
+		if err != nil {
+			return
+		}
+		status2, edits2, body2, err := decodeResponse(appendResponse(nil, status, edits, body), nil)
+		if err != nil || status2 != status || !bytes.Equal(body2, body) || !cmp.Equal(edits, edits2, editOptions) {
+			t.Fatalf("%d %v %q came back as %d %v %q, %v", status, edits, body, status2, edits2, body2, err)
+		}
+	})
+}
+
+func FuzzParseKey(f *testing.F) {
+	for _, seed := range []string{"k", ` "a\"b\\" `, `"a", a`, "a, b", "a,b", `"a";p=1`, `"\x"`, `"`, "", "é", "a , a "} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		key, err := parseKey(value, "")
+		if err != nil {
+			if !errors.Is(err, idem.ErrKeyInvalid) && !errors.Is(err, idem.ErrKeyMissing) {
+				t.Fatalf("%q: %v is no refusal", value, err)
+			}
+			return
+		}
+		if key == "" || len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < 0x20 || r > 0x7e }) {
+			t.Fatalf("%q gave the key %q", value, key)
+		}
+		if !strings.ContainsAny(value, "\" \t") && key != value {
+			t.Fatalf("the bare key %q became %q", value, key)
+		}
+		quoted := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(key) + `"`
+		for _, spelling := range []string{quoted, quoted + ", " + quoted} {
+			if again, err := parseKey(spelling, key); again != key {
+				t.Fatalf("%s gave %q, %v, want %q", spelling, again, err, key)
+			}
+		}
+	})
+}

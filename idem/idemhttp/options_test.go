@@ -1,0 +1,52 @@
+package idemhttp_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/backend/memory"
+	"github.com/idemkit/idemkit/idem"
+	"github.com/idemkit/idemkit/idem/idemhttp"
+)
+
+func TestBadConfigurationPanicsAndNamesItsCause(t *testing.T) {
+	engine := engineOn(t, memory.New())
+	check := func(want string, construct func()) {
+		defer func() {
+			if got := fmt.Sprint(recover()); !strings.Contains(got, want) {
+				t.Errorf("got the panic %q, want one with %q", got, want)
+			}
+		}()
+		construct()
+	}
+	check("idem.New", func() { idemhttp.Middleware(nil, idemhttp.Public) })
+	check("idemhttp.Public", func() { idemhttp.TokenHandler(engine, nil) })
+	id := idemhttp.FromJSON("id")
+	for want, opts := range map[string][]idemhttp.Option{
+		"Option is empty":                 {{}},
+		"WithOperation":                   {idemhttp.WithOperation("")},
+		"WithPolicy: idem: WithLease":     {idemhttp.WithPolicy(idem.WithLease(-time.Second))},
+		"WithPolicy: idem: WithPrefix":    {idemhttp.WithPolicy(idem.WithPrefix("x"))},
+		"WithMaxBody":                     {idemhttp.WithMaxBody(0)},
+		"takes *http.Request":             {idemhttp.WithSkipper(func(string) bool { return true })},
+		"WithKeyHeader":                   {idemhttp.WithKeyHeader("X Key")},
+		"WithKeyFunc":                     {idemhttp.WithKeyFunc(nil)},
+		"WithKeyValidator":                {idemhttp.WithKeyValidator(nil)},
+		"WithBusinessKey: a Source":       {idemhttp.WithBusinessKey(id, idemhttp.FromForm(""))},
+		"WithBusinessKey: the covered":    {idemhttp.WithBusinessKey(id, id), idemhttp.WithRawFingerprint()},
+		"WithSubmitToken already says":    {idemhttp.WithSubmitToken(), idemhttp.WithBusinessKey(id)},
+		"add WithSubmitToken":             {idemhttp.WithTokenField("t")},
+		"WithOptionalKey: a submit token": {idemhttp.WithOptionalKey(), idemhttp.WithSubmitToken()},
+		"WithOptionalKey: WithBackground": {idemhttp.WithOptionalKey(), idemhttp.WithBackground("/s")},
+		"WithBackground: got":             {idemhttp.WithBackground("")},
+		"WithFingerprint":                 {idemhttp.WithFingerprint(nil)},
+		"WithClassifier":                  {idemhttp.WithClassifier(nil)},
+		"WithRecover":                     {idemhttp.WithRecover(nil)},
+		"WithReference":                   {idemhttp.WithReference(nil)},
+		"WithRefusal":                     {idemhttp.WithRefusal(nil)},
+	} {
+		check(want, func() { idemhttp.Middleware(engine, idemhttp.Public, opts...) })
+	}
+}
