@@ -65,7 +65,7 @@ var subjects = []struct {
 func respond(w http.ResponseWriter, _ *http.Request) {
 	w.Header()["Content-Type"] = jsonType
 	w.WriteHeader(http.StatusCreated)
-	w.Write(benchResponse)
+	_, _ = w.Write(benchResponse)
 }
 
 type statusWriter struct {

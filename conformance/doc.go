@@ -3,6 +3,7 @@
 // Its cases are subtests, and a failure states the rule that was broken.
 //
 // [TestStore] checks an [idem.Store] against its contract, and then runs the engine on it.
+// [TestHTTP] checks a framework's adapter against the HTTP contract, over real sockets.
 //
 // The package imports no backend, store client or framework.
 package conformance

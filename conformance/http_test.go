@@ -88,10 +88,10 @@ func httpServeFaulty(t *testing.T, app HTTPApp, fault string) (string, *http.Cli
 		x := &httpFaulty{app: app, w: w, r: r, fault: fault}
 		x.Exchange = idemhttp.NewExchange(w, r, httpFaultyChain{x})
 		if fault == "does not guard" {
-			x.Pass()
+			_ = x.Pass()
 			return
 		}
-		guard.Serve(r, x)
+		_ = guard.Serve(r, x)
 	}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.Start()

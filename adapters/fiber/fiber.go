@@ -6,6 +6,7 @@ package idemfiber
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/gofiber/fiber/v3"
@@ -85,9 +86,14 @@ func (x *exchange) Context() context.Context { return x.c.Context() }
 func (x *exchange) Pass() error { return x.c.Next() }
 
 func (x *exchange) Run(rec *idemhttp.Recording) error {
-	c := x.c
-	defer c.SetContext(c.Context())
+	c, outer := x.c, x.c.Context()
+	defer c.SetContext(outer)
 	c.SetContext(rec.Context())
 	rec.ContextValues(x.Ctx.SetUserValue) // c is a context too, and reads its values there
-	return x.Record(rec, c.Next, func(err error) error { return c.App().ErrorHandler(c, err) })
+	return x.Record(rec, c.Next, func(err error) error {
+		if errors.Is(outer.Err(), context.DeadlineExceeded) { // ErrorHandler would race with the timeout middleware
+			return fastexchange.ErrTooLate
+		}
+		return c.App().ErrorHandler(c, err)
+	})
 }

@@ -180,7 +180,7 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 	}
 	started := r.status != 0 || r.streaming
 	if n.job != nil && !r.failed && n.err == nil && !r.rendered && r.status < http.StatusBadRequest {
-		r.claim.Go(c.route.jobResult(n.job, c.copied, n.reference))
+		r.claim.Go(c.jobResult(n.job, c.copied, n.reference))
 		if !started {
 			c.send(c.accepted())
 		}
@@ -221,7 +221,7 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 		return true
 	}
 	var res idem.Result
-	res, c.stored = c.route.result(c.stored, state, r.status, c.edits, body, whole && !n.withheld, n.reference)
+	res, c.stored = c.result(c.stored, state, r.status, c.edits, body, whole && !n.withheld, n.reference)
 	res.Release = release
 	r.claim.Finish(res)
 	return true

@@ -81,7 +81,7 @@ func TestStoreIsDownWhenTheHandlerReturns(t *testing.T) {
 			t.Fatalf("got %d %v %s, want 503 with Retry-After and without the store's error", w.Code, w.Header(), w.Body)
 		}
 		// Another response goes through the pooled buffers while the first is still to be written.
-		serve(guarded(t, func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "XXXXXXX") }), request("k", ""))
+		serve(guarded(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "XXXXXXX") }), request("k", ""))
 		time.Sleep(time.Minute)
 		store.down.Store(false)
 		time.Sleep(time.Minute)
@@ -209,7 +209,7 @@ func TestRunLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := guarded(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get(idemhttp.HeaderKey) == "half" {
-				io.WriteString(w, "half")
+				fmt.Fprint(w, "half")
 			}
 			<-r.Context().Done()
 		})
@@ -226,7 +226,7 @@ func TestRefuse(t *testing.T) {
 	} {
 		expect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !idemhttp.Refuse(w, r, err) {
-				io.WriteString(w, "not refused")
+				fmt.Fprint(w, "not refused")
 			}
 		}), request("k", ""), want)
 	}
@@ -325,7 +325,7 @@ func TestReference(t *testing.T) {
 		idemhttp.SetReference(r.Context(), string(body))
 		w.Header().Set("Location", "/orders/7")
 		w.WriteHeader(http.StatusCreated)
-		w.Write(bytes.Repeat([]byte(" "), 2<<20))
+		_, _ = w.Write(bytes.Repeat([]byte(" "), 2<<20))
 	}, idemhttp.WithReference(func(_ context.Context, id string) (idemhttp.Response, error) {
 		return idemhttp.Response{Body: []byte(id)}, loadErr
 	}))

@@ -100,7 +100,7 @@ func FuzzDecodeResponse(f *testing.F) {
 	f.Add([]byte(goldenResponse))
 	f.Add([]byte("\x01\x00\xc8\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		decodeSummary(data)
+		_ = decodeSummary(data) // must not panic
 		status, edits, body, err := decodeResponse(data, nil)
 		if err != nil {
 			return

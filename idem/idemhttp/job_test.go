@@ -3,7 +3,7 @@ package idemhttp_test
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -95,7 +95,7 @@ func TestDroppedJobIsNotRecordedAsDone(t *testing.T) {
 		h := recovered(guarded(t, func(w http.ResponseWriter, r *http.Request) {
 			startsJob(t, idemhttp.Response{Body: []byte("done")}, nil)(w, r)
 			w.WriteHeader(http.StatusAccepted)
-			io.WriteString(w, "queued")
+			fmt.Fprint(w, "queued")
 			if runs++; runs == 1 {
 				panic("after the 202")
 			}

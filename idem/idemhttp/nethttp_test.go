@@ -25,18 +25,18 @@ import (
 // Whatever a handler does, the first client and a retry see what they would without the guard.
 func TestResponsesAreAsWithoutTheGuard(t *testing.T) {
 	for name, handler := range map[string]http.HandlerFunc{
-		"sniffed type": func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<ht"); io.WriteString(w, "ml>") },
+		"sniffed type": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<ht"); fmt.Fprint(w, "ml>") },
 		"suppressed type": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header()["Content-Type"] = nil
-			io.WriteString(w, "<html>")
+			fmt.Fprint(w, "<html>")
 		},
 		"flush before the body": func(w http.ResponseWriter, _ *http.Request) {
 			w.(http.Flusher).Flush()
-			io.WriteString(w, "<html>")
+			fmt.Fprint(w, "<html>")
 		},
 		"own encoding": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Encoding", "br")
-			io.WriteString(w, "<html>")
+			fmt.Fprint(w, "<html>")
 		},
 		"header after the status": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("X-Early", "1")
@@ -53,11 +53,11 @@ func TestResponsesAreAsWithoutTheGuard(t *testing.T) {
 		},
 		"declared trailer": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Trailer", "X-A, x-b")
-			io.WriteString(w, "body")
+			fmt.Fprint(w, "body")
 			w.Header()["X-A"], w.Header()["X-B"] = []string{"2", "1"}, []string{"3"}
 		},
 		"undeclared trailer": func(w http.ResponseWriter, _ *http.Request) {
-			io.WriteString(w, "body")
+			fmt.Fprint(w, "body")
 			w.(http.Flusher).Flush()
 			w.Header().Set(http.TrailerPrefix+"X-A", "1")
 		},
@@ -68,7 +68,7 @@ func TestResponsesAreAsWithoutTheGuard(t *testing.T) {
 			}
 		},
 		"io.Copy": func(w http.ResponseWriter, _ *http.Request) {
-			io.Copy(w, io.LimitReader(strings.NewReader(strings.Repeat("x", 100_000)), 90_000))
+			_, _ = io.Copy(w, io.LimitReader(strings.NewReader(strings.Repeat("x", 100_000)), 90_000))
 		},
 		"deadline": func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Hour)))
@@ -112,7 +112,7 @@ func TestHeadersNamedByConnectionAreNotStored(t *testing.T) {
 func TestBodyShorterThanDeclaredIsNotReplayed(t *testing.T) {
 	h := guarded(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "10")
-		io.WriteString(w, "half")
+		fmt.Fprint(w, "half")
 	})
 	expect(t, h, request("k", ""), "200 half")
 	expect(t, h, request("k", ""), "410 result_not_kept")
@@ -160,7 +160,7 @@ func TestProxiedResponseThatBreaksOff(t *testing.T) {
 	origin, _ := url.Parse(listen(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		runs.Add(1)
 		w.Header().Set("Content-Length", "10")
-		io.WriteString(w, "half")
+		fmt.Fprint(w, "half")
 	})).URL)
 	proxy := httputil.NewSingleHostReverseProxy(origin)
 	server := listen(t, guarded(t, proxy.ServeHTTP))
@@ -233,7 +233,7 @@ func TestBadBodiesSpendNoKey(t *testing.T) {
 func TestBodyThatOuterMiddlewareUsedUp(t *testing.T) {
 	eat := func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			io.Copy(io.Discard, r.Body)
+			_, _ = io.Copy(io.Discard, r.Body)
 			next.ServeHTTP(w, r)
 		})
 	}
@@ -269,7 +269,7 @@ func TestStrayGoroutineCannotTouchAnotherRequest(t *testing.T) {
 		if read, err := io.ReadAll(body); err == nil {
 			t.Errorf("a read after the handler returned got %q", read)
 		}
-		io.WriteString(second, "second")
+		fmt.Fprint(second, "second")
 	}), request("k", "secret"), "200 second")
 }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/idemkit/idemkit/idem/idemhttp"
 )
 
+// ErrTooLate is for a render function that can no longer call the error handler.
+var ErrTooLate = errors.New("the request has timed out")
+
 // Record calls next, has render answer its error if the guard wants that, and reports the
 // response to rec. fasthttp sends nothing before all handlers have returned.
 func (x *Exchange) Record(rec *idemhttp.Recording, next func() error, render func(error) error) error {
@@ -24,10 +27,12 @@ func (x *Exchange) Record(rec *idemhttp.Recording, next func() error, render fun
 	returned = true
 
 	if failure := rec.Failed(err); failure != nil {
-		if x.Answered = true; render(failure) != nil {
+		renderErr := render(failure)
+		if x.Answered = !errors.Is(renderErr, ErrTooLate); x.Answered && renderErr != nil {
 			resp.SetStatusCode(fasthttp.StatusInternalServerError)
 		}
-	} else if err != nil { // fiber drops what a failed handler wrote
+	}
+	if err != nil && !x.Answered { // fiber drops what a failed handler wrote
 		rec.End(nil, nil, false)
 		return err
 	}
