@@ -1,0 +1,161 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"hash/fnv"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/e2e/faults/app"
+	"github.com/idemkit/idemkit/e2e/faults/check"
+	"github.com/idemkit/idemkit/e2e/faults/ledger"
+	"github.com/idemkit/idemkit/internal/testserver"
+)
+
+const defaultLease = 30 * time.Second
+
+// A scenario is what to run, and what to do to it.
+type scenario struct {
+	program     string
+	client      string // of Redis, if that is used
+	topology    topology
+	usePostgres bool
+	rerun       bool
+
+	lease           time.Duration
+	defaultLeaseToo bool // half of the keys keep the default lease
+	slowPercent     int  // of the keys, whose work takes one and a half leases
+
+	keys     int // at least
+	duration time.Duration
+	lanes    []lane
+}
+
+func (s scenario) double() bool { return s.client != "" && s.usePostgres }
+
+type run struct {
+	scenario
+	t      *testing.T
+	config app.Config
+	book   *ledger.Writer
+
+	redis    *redisGroup
+	postgres *testserver.Postgres
+	database string
+	links    [][]*testserver.Proxy // for each store, the proxies in front of its nodes
+	servers  []*server
+
+	http     *http.Client
+	requests atomic.Int64
+}
+
+type result struct {
+	check.Report
+	faults map[string]int
+}
+
+// play runs s to its end, and judges it. If t fails, the ledger and the servers' logs are kept.
+func (s scenario) play(t *testing.T) result {
+	r := &run{scenario: s, t: t}
+	dir, err := os.MkdirTemp("", "idemkit-faults") //nolint:usetesting // it may outlive the test
+	r.must(err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("seed %d; the ledger and the logs are in %s", *seed, dir)
+		} else {
+			os.RemoveAll(dir)
+		}
+	})
+	r.book, err = ledger.Create(dir)
+	r.must(err)
+	defer r.book.Close()
+
+	// The clients are less patient than a store call or slow work, so they retry while those go on.
+	r.http = &http.Client{Timeout: 2500 * time.Millisecond, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+	defer r.http.CloseIdleConnections()
+	r.config = app.Config{Ledger: dir, Client: s.client, Lease: s.lease, Rerun: s.rerun}
+	if s.client != "" {
+		r.startRedis()
+	}
+	if s.usePostgres {
+		r.startPostgres()
+	}
+	r.startServers()
+
+	// A key that has not settled by then is reported as such.
+	ctx, cancel := context.WithTimeout(t.Context(), 4*s.duration+4*time.Minute)
+	defer cancel()
+	var (
+		res    result
+		faults sync.WaitGroup
+		over   atomic.Bool
+	)
+	faults.Go(func() {
+		res.faults = r.injectFaults()
+		if over.Store(true); t.Failed() {
+			cancel()
+		}
+	})
+	stories := r.sendTraffic(ctx, over.Load)
+	if faults.Wait(); t.Failed() {
+		t.FailNow()
+	}
+	r.replaceServers()
+	r.audit(ctx, stories)
+
+	events, err := ledger.Read(dir)
+	r.must(err)
+	if s.double() {
+		res.Report = check.Ledger(append(events, r.committedEffects()...), check.Double)
+	} else {
+		res.Report = check.Ledger(events, check.Single)
+	}
+	t.Logf("%+v", res.Counts)
+	t.Logf("faults: %v", res.faults)
+	if res.Keys != stories || res.Effects == 0 || res.Replays == 0 {
+		t.Errorf("the ledger does not show the work of %d keys", stories)
+	}
+	return res
+}
+
+// The streams of random numbers that a run draws from its seed.
+const (
+	streamLanes   = 0
+	streamStories = 100
+)
+
+func (r *run) random(stream uint64) *rand.Rand {
+	name := fnv.New64a()
+	name.Write([]byte(r.t.Name()))
+	return rand.New(rand.NewPCG(*seed^name.Sum64(), stream*0x9e3779b97f4a7c15)) // spread, as PCG's neighbours start alike
+}
+
+func (r *run) must(err error) {
+	if err != nil {
+		r.t.Helper()
+		r.t.Fatal(err)
+	}
+}
+
+func unless(ok bool, complaint string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(complaint)
+}
+
+// sideBySide runs subtests all at once. They mostly wait, which t.Parallel would let only one
+// for each processor do.
+func sideBySide(t *testing.T, tests map[string]func(*testing.T)) {
+	var wg sync.WaitGroup
+	for name, test := range tests {
+		wg.Go(func() { t.Run(name, test) })
+	}
+	wg.Wait()
+}
