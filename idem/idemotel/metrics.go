@@ -1,0 +1,107 @@
+package idemotel
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/idemkit/idemkit/idem"
+)
+
+// storeBuckets reach from a Redis on the same host to beyond the default store timeout, in seconds.
+var storeBuckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
+
+type metrics struct {
+	calls, lost, unknown metric.Int64Counter
+	pending              metric.Int64UpDownCounter
+	store                metric.Float64Histogram
+
+	mu     sync.RWMutex
+	labels map[series]labels
+}
+
+func newMetrics(meter metric.Meter) (*metrics, error) {
+	m := &metrics{labels: map[series]labels{}}
+	var errs [5]error
+	m.calls, errs[0] = meter.Int64Counter("idem.calls", metric.WithUnit("{call}"),
+		metric.WithDescription("Guarded calls that have ended, by outcome."))
+	m.lost, errs[1] = meter.Int64Counter("idem.leases.lost", metric.WithUnit("{lease}"),
+		metric.WithDescription("Attempts that lost their key, or were cancelled because they might."))
+	m.unknown, errs[2] = meter.Int64Counter("idem.outcomes.unknown", metric.WithUnit("{call}"),
+		metric.WithDescription("Calls that found an unknown outcome, or left one."))
+	m.pending, errs[3] = meter.Int64UpDownCounter("idem.completions.pending", metric.WithUnit("{write}"),
+		metric.WithDescription("Outcomes and withdrawals that the store has not taken yet."))
+	m.store, errs[4] = meter.Float64Histogram("idem.store.duration", metric.WithUnit("s"),
+		metric.WithDescription("Duration of calls to the store."), metric.WithExplicitBucketBoundaries(storeBuckets...))
+	return m, errors.Join(errs[:]...)
+}
+
+// begin starts an operation's rare metrics at zero. An alert on an increase would otherwise
+// miss the first event, which is often the only one.
+func (m *metrics) begin(ctx context.Context, id idem.ID) {
+	if l, known := m.lookUp(series{operation: id.Operation, kind: string(id.Kind)}); !known {
+		m.lost.Add(ctx, 0, l.add...)
+		m.unknown.Add(ctx, 0, l.add...)
+		m.pending.Add(ctx, 0, l.add...)
+	}
+}
+
+func (m *metrics) observe(ctx context.Context, event idem.Event) {
+	if event.Type == idem.EventStoreCall {
+		l, _ := m.lookUp(series{method: event.Method, errorType: errorType(event.Err)})
+		m.store.Record(ctx, event.Duration.Seconds(), l.record...)
+		return
+	}
+	l, _ := m.lookUp(series{operation: event.ID.Operation, kind: string(event.ID.Kind), outcome: event.Outcome})
+	switch event.Type {
+	case idem.EventEnd:
+		m.calls.Add(ctx, 1, l.add...)
+	case idem.EventPending:
+		m.pending.Add(ctx, 1, l.add...)
+	case idem.EventSettled:
+		m.pending.Add(ctx, -1, l.add...)
+	case idem.EventLeaseLost:
+		m.lost.Add(ctx, 1, l.add...)
+	case idem.EventUnknown:
+		m.unknown.Add(ctx, 1, l.add...)
+	}
+}
+
+// A series is the values of a measurement's labels. Empty ones are left out.
+type series struct{ operation, kind, outcome, method, errorType string }
+
+// labels is a series in the form that instruments take, which costs allocations to build.
+type labels struct {
+	add    []metric.AddOption
+	record []metric.RecordOption
+}
+
+// maxSeries bounds the memory of an application that makes up operation names as it goes.
+const maxSeries = 10_000
+
+func (m *metrics) lookUp(s series) (l labels, known bool) {
+	m.mu.RLock()
+	l, known = m.labels[s]
+	m.mu.RUnlock()
+	if known {
+		return l, true
+	}
+	// These point into a store key, which must not be kept alive.
+	s.operation, s.kind = strings.Clone(s.operation), strings.Clone(s.kind)
+	set, _ := attribute.NewSetWithFiltered([]attribute.KeyValue{
+		operationKey.String(text(s.operation)), kindKey.String(text(s.kind)), outcomeKey.String(s.outcome),
+		methodKey.String(s.method), errorTypeKey.String(s.errorType),
+	}, func(kv attribute.KeyValue) bool { return kv.Value.AsString() != "" })
+	option := metric.WithAttributeSet(set)
+	l = labels{[]metric.AddOption{option}, []metric.RecordOption{option}}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.labels) < maxSeries {
+		m.labels[s] = l
+	}
+	return l, false
+}

@@ -1,0 +1,69 @@
+package idemotel
+
+import (
+	"context"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/idemkit/idemkit/idem"
+)
+
+type spans struct {
+	tracer trace.Tracer
+	keys   bool
+}
+
+func (s spans) begin(ctx context.Context, id idem.ID) context.Context {
+	operation := text(id.Operation)
+	attrs := []attribute.KeyValue{operationKey.String(operation), kindKey.String(text(string(id.Kind)))}
+	if s.keys {
+		attrs = append(attrs, scopeKey.String(text(id.Scope)))
+	}
+	if s.keys && !strings.HasSuffix(string(id.Kind), string(idem.KindToken)) { // a token is a credential
+		attrs = append(attrs, keyKey.String(text(id.Key)))
+	}
+	ctx, _ = s.tracer.Start(ctx, "idem "+operation, trace.WithAttributes(attrs...))
+	return ctx
+}
+
+// observe leaves store calls out: they also happen outside any call, under a span that is not ours.
+func (spans) observe(ctx context.Context, event idem.Event) {
+	span := trace.SpanFromContext(ctx)
+	switch event.Type {
+	case idem.EventPending:
+		span.AddEvent("idem.completion_pending")
+	case idem.EventUnknown:
+		span.AddEvent("idem.outcome_unknown")
+	case idem.EventLeaseLost:
+		span.AddEvent("idem.lease_lost")
+		markFailed(span, "lease_lost")
+	case idem.EventEnd:
+		if span.IsRecording() {
+			span.SetAttributes(outcomeKey.String(event.Outcome), attemptKey.Int(event.Attempt))
+			if failed(event) {
+				markFailed(span, event.Outcome)
+			}
+		}
+		span.End()
+	}
+}
+
+// failed reports whether a call went wrong. A refusal is the guard doing its job.
+func failed(end idem.Event) bool {
+	switch end.Outcome {
+	case "store_unavailable", "unknown":
+		return true
+	case "failed_retryable", "failed_final":
+		// A route's failure may be a mere 404, and the server's own span knows the status.
+		return end.ID.Kind != idem.KindHTTP && end.ID.Kind != idem.KindToken
+	}
+	return false
+}
+
+func markFailed(span trace.Span, reason string) {
+	span.SetAttributes(errorTypeKey.String(reason))
+	span.SetStatus(codes.Error, reason)
+}
