@@ -66,5 +66,7 @@ List the orders that this process has created.
 For a form that survives a double click, open $URL/ in a browser.
 
 To see a crash, start with -store bolt:keys.db -lease 2s, order "slow", and press Ctrl-C twice.
-After a restart the retry gets 409 outcome_unknown, until idemctl resolves the key: see docs/idemctl.md.
+After a restart the retry gets 409 outcome_unknown, until you stop the server and resolve the key:
+    go run ./cmd/idemctl list --store bolt:keys.db --state unknown
+    go run ./cmd/idemctl resolve --store bolt:keys.db idem:http:createOrder:alice:order-3 --as safe-to-run
 `
