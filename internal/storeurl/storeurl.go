@@ -98,12 +98,16 @@ func (c config) openBolt(path string) (idem.Store, func() error, error) {
 	return store, store.Close, nil
 }
 
-func (c config) openPostgres(ctx context.Context, rawURL string) (idem.Store, func() error, error) {
+func parsePostgres(rawURL string) (*pgxpool.Config, error) {
 	// Unlike net/url, PostgreSQL's parsers take all after the first @ for the host.
 	if strings.Count(rawURL, "@") > 1 {
-		return nil, nil, errAmbiguous
+		return nil, errAmbiguous
 	}
-	settings, err := parse(rawURL, pgxpool.ParseConfig)
+	return parse(rawURL, pgxpool.ParseConfig)
+}
+
+func (c config) openPostgres(ctx context.Context, rawURL string) (idem.Store, func() error, error) {
+	settings, err := parsePostgres(rawURL)
 	if err != nil {
 		return nil, nil, err
 	}
