@@ -3,13 +3,18 @@ package adapters_test
 import (
 	"fmt"
 	"io"
+	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	fiberv2 "github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v3"
+	fiberlog "github.com/gofiber/fiber/v3/log"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/idemkit/idemkit/backend/memory"
@@ -36,12 +41,27 @@ var servers = map[string]serveFunc{
 }
 
 func TestConformance(t *testing.T) {
-	for name, serve := range servers {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			conformance.TestHTTP(t, func(*testing.T) idem.Store { return memory.New() }, serve)
+	fiberlog.SetOutput(io.Discard) // its timeout middleware prints the suite's panics
+	all := maps.Clone(servers)
+	for _, name := range []string{"nethttp", "chi", "echo", "echov4", "fiber", "fiberv2"} {
+		all[name+"-wrapped"] = func(t *testing.T, app conformance.HTTPApp) (string, *http.Client) {
+			// net/http's TimeoutHandler can neither flush nor hijack, with or without the guard.
+			if app.Decorate = true; app.Timeout == 0 && name != "nethttp" {
+				app.Timeout = time.Hour
+			}
+			return servers[name](t, app)
+		}
+	}
+	// The suite mostly waits, so the runs are not limited to one for each core.
+	var wg sync.WaitGroup
+	for name, serve := range all {
+		wg.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				conformance.TestHTTP(t, func(*testing.T) idem.Store { return memory.New() }, serve)
+			})
 		})
 	}
+	wg.Wait()
 }
 
 func TestEveryAdapterReplaysEveryOther(t *testing.T) {
@@ -98,7 +118,7 @@ func TestEveryAdapterReplaysEveryOther(t *testing.T) {
 }
 
 func newEngine(t testing.TB) *idem.Engine {
-	engine, err := idem.New(memory.New())
+	engine, err := idem.New(memory.New(), idem.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/gofiber/fiber/v3"
 	"github.com/gofiber/fiber/v3/middleware/compress"
 	"github.com/gofiber/fiber/v3/middleware/cors"
+	"github.com/gofiber/fiber/v3/middleware/idempotency"
 	"github.com/gofiber/fiber/v3/middleware/logger"
 	"github.com/gofiber/fiber/v3/middleware/recover"
 	"github.com/gofiber/fiber/v3/middleware/requestid"
@@ -86,6 +87,17 @@ func TestFiberErrorIsRenderedOnceAndLogged(t *testing.T) {
 	if !strings.Contains(log.String(), "422 no stock") {
 		t.Errorf("the log is %q, want the status and the error", log.String())
 	}
+}
+
+func TestFibersOwnMiddlewareAnswersOldRetriesDuringAMigration(t *testing.T) {
+	own, orders := idempotency.New(idempotency.Config{KeyHeader: idemhttp.HeaderKey}), 0
+	create := func(c fiber.Ctx) error { orders++; return c.Status(201).JSON(orders) }
+	old, both, key := fiber.New(), fiber.New(), strings.Repeat("k", 36)
+	old.Post("/orders", own, create)
+	both.Post("/orders", idemfiber.Middleware(newEngine(t), idemhttp.Public), own, create)
+	wantAnswer(t, callFast(old.Handler(), "/orders", key), answer{201, "1", false})
+	wantAnswer(t, callFast(both.Handler(), "/orders", key), answer{201, "1", false})
+	wantAnswer(t, callFast(both.Handler(), "/orders", key), answer{201, "1", true})
 }
 
 func TestFiberSkipper(t *testing.T) {

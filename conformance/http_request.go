@@ -45,7 +45,7 @@ var httpRequestCases = []httpCase{
 	}},
 	{"Methods", "safe methods pass, PATCH needs a key, and PUT and DELETE are guarded if they have one", func(p *httpProbe) {
 		p.start(httpCreate)
-		for _, method := range []string{"GET", "HEAD", "OPTIONS"} {
+		for _, method := range []string{"GET", "HEAD", "TRACE"} {
 			p.wantStatus(p.send(httpRequest{method: method, key: "k"}), 201)
 			p.wantStatus(p.send(httpRequest{method: method, key: "k"}), 201)
 		}
@@ -56,6 +56,11 @@ var httpRequestCases = []httpCase{
 			p.wantReplay(p.send(httpRequest{method: method, key: method}), 201, first.body)
 		}
 		p.wantRuns(10)
+		for range 2 { // CORS middleware may answer these itself
+			if got := p.send(httpRequest{method: "OPTIONS", key: "k"}); got.status/100 != 2 || got.replayed() {
+				p.Fatalf("OPTIONS got %v, want it to pass", got)
+			}
+		}
 	}},
 	{"OptionalKey", "where the key is optional, a request without one runs with its whole body", func(p *httpProbe) {
 		p.start(httpEcho, idemhttp.WithOptionalKey(), idemhttp.WithBusinessKey(idemhttp.FromJSON("id")))

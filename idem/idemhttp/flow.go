@@ -222,7 +222,9 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 	}
 	var res idem.Result
 	res, c.stored = c.result(c.stored, state, r.status, c.edits, body, whole && !n.withheld, n.reference)
-	res.Release = release
+	if res.Release = release; res.Value == nil && state == idem.StateSuccess && c.engine.MaxResult() > 0 {
+		r.logNotKept()
+	}
 	r.claim.Finish(res)
 	return true
 }

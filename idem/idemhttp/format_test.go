@@ -62,7 +62,9 @@ func TestGoldenSchemes(t *testing.T) {
 	if got := [...]uint8{schemeMeaning, schemeRaw, schemeCustom, schemeNone, schemeBusiness}; got != [...]uint8{16, 17, 18, 19, 20} {
 		t.Errorf("the schemes are %v", got)
 	}
-	c := call{route: &route{scheme: schemeBusiness, covered: []Source{FromHeader("x-b"), FromHeader("x-a")}}, method: "POST", path: "/hook", query: "t=1"}
+	var c call
+	c.route = &route{scheme: schemeBusiness, covered: []Source{FromHeader("x-b"), FromHeader("x-a")}}
+	c.method, c.path, c.query = "POST", "/hook", "t=1"
 	c.header = []Field{{"X-B", "2"}, {"x-a", "1"}, {"X-C", "3"}}
 	if c.fingerprint().Sum != sha256.Sum256([]byte(`"POST" "/hook" X-A 31 X-B 32`)) {
 		t.Error("the fingerprint of a business key has changed")

@@ -39,8 +39,7 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) bool {
 		n.fail(err)
 		return true
 	}
-	x := NewExchange(w, r, nil)
-	c := call{route: new(route), x: x, ctx: r.Context()}
+	c := call{facts: facts{route: new(route), x: NewExchange(w, r, nil), ctx: r.Context()}}
 	c.refuse(err)
 	return true
 }

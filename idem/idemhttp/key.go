@@ -129,7 +129,7 @@ func parseKey(value, earlier string) (string, error) {
 		} else {
 			key, value, more = strings.Cut(value, ", ")
 		}
-		if key == "" || len(key) > maxKey || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
+		if key == "" || len(key) > maxKey || !isPrintable(key) {
 			return "", errKeySpelling
 		}
 		if earlier != "" && key != earlier {
@@ -138,6 +138,15 @@ func parseKey(value, earlier string) (string, error) {
 		earlier = key
 	}
 	return earlier, nil
+}
+
+func isPrintable(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 var unescaper = strings.NewReplacer(`\\`, `\`, `\"`, `"`)

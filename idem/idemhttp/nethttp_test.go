@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +20,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/idemkit/idemkit/backend/memory"
+	"github.com/idemkit/idemkit/idem"
 	"github.com/idemkit/idemkit/idem/idemhttp"
 )
 
@@ -110,12 +113,17 @@ func TestHeadersNamedByConnectionAreNotStored(t *testing.T) {
 }
 
 func TestBodyShorterThanDeclaredIsNotReplayed(t *testing.T) {
-	h := guarded(t, func(w http.ResponseWriter, _ *http.Request) {
+	var logs strings.Builder
+	engine := engineOn(t, memory.New(), idem.WithLogger(slog.New(slog.NewTextHandler(&logs, nil))))
+	h := idemhttp.Middleware(engine, idemhttp.Public)(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "10")
 		fmt.Fprint(w, "half")
-	})
+	}))
 	expect(t, h, request("k", ""), "200 half")
 	expect(t, h, request("k", ""), "410 result_not_kept")
+	if !strings.Contains(logs.String(), "key=k attempt=1 outcome=result_not_kept") {
+		t.Errorf("no warning was logged:\n%s", &logs)
+	}
 }
 
 type brokenPipe struct{ *httptest.ResponseRecorder }

@@ -3,6 +3,7 @@ package idemhttp
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strconv"
 
 	"github.com/idemkit/idemkit/idem"
@@ -126,6 +127,15 @@ func (r *Recording) end(body []byte, trailer []Field, whole, panicked bool) bool
 	send := r.conclude(c, body, trailer, whole, panicked)
 	concluded = true
 	return send
+}
+
+// logNotKept reads nothing of the framework's, since a stream ends after the request is gone.
+func (r *Recording) logNotKept() {
+	attempt, _ := idem.AttemptFrom(r.claim.Context())
+	r.route.engine.Logger().LogAttrs(r.claim.Context(), slog.LevelWarn,
+		"idem: the response was too large, cut short, hijacked or given no reference, so retries will not get it",
+		slog.String("operation", r.route.operation), slog.String("key", attempt.Request.Key),
+		slog.Int("attempt", attempt.Number), slog.String("outcome", "result_not_kept"))
 }
 
 // yield gives the key back, for a guard further in that takes over the request.

@@ -27,6 +27,11 @@ type Request struct {
 // A call is the guard's view of one request. Calls are pooled, and their strings and body
 // may be the framework's, so nothing in one may be handed to the application.
 type call struct {
+	facts
+	buffers
+}
+
+type facts struct {
 	*route
 	x                   Exchange
 	ctx                 context.Context
@@ -37,7 +42,6 @@ type call struct {
 	bodyRead            bool
 	ran                 bool // the handler has been called
 	copied              *Request
-	buffers
 }
 
 type buffers struct {
@@ -73,10 +77,9 @@ func (c *call) release() {
 	if cap(c.stored) > maxPooled {
 		return
 	}
-	*c = call{buffers: buffers{
-		header: emptied(c.header), outer: emptied(c.outer), fields: emptied(c.fields), edits: emptied(c.edits),
-		text: c.text[:0], stored: c.stored[:0],
-	}}
+	c.facts = facts{}
+	c.header, c.outer, c.fields, c.edits = emptied(c.header), emptied(c.outer), emptied(c.fields), emptied(c.edits)
+	c.text, c.stored = c.text[:0], c.stored[:0]
 	calls.Put(c)
 }
 
@@ -138,7 +141,7 @@ func (c *call) targetHash() uint64 {
 	})
 }
 
-func sameName(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
+func sameName(a, b string) bool { return len(a) == len(b) && (a == b || strings.EqualFold(a, b)) }
 
 func firstValue(fields []Field, name string) string {
 	for _, f := range fields {

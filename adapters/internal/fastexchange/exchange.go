@@ -98,6 +98,10 @@ func (x *Exchange) readStream(limit int) (body []byte, err error) {
 // SetHeader implements [idemhttp.Exchange].
 func (x *Exchange) SetHeader(name string, values []string) {
 	h := &x.Ctx.Response.Header
+	if name == fasthttp.HeaderContentType && len(values) == 1 { // the usual header, which has a field of its own
+		h.SetContentType(values[0])
+		return
+	}
 	h.Del(name)
 	for _, value := range values {
 		h.Add(name, value)
