@@ -63,7 +63,7 @@ var httpRequestCases = []httpCase{
 		}
 	}},
 	{"OptionalKey", "where the key is optional, a request without one runs with its whole body", func(p *httpProbe) {
-		p.start(httpEcho, idemhttp.WithOptionalKey(), idemhttp.WithBusinessKey(idemhttp.FromJSON("id")))
+		p.start(httpEcho, idemhttp.WithOptionalKey(), idemhttp.WithOperation("event"), idemhttp.WithBusinessKey(idemhttp.FromJSON("id")))
 		p.wantFirst(p.send(httpRequest{body: `{"a":1}`}), 201, `{"a":1}`)
 		p.wantFirst(p.send(httpRequest{body: `{"a":1}`}), 201, `{"a":1}`)
 		p.wantFirst(p.send(httpRequest{body: `{"id":1}`}), 201, `{"id":1}`)

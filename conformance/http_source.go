@@ -67,7 +67,7 @@ var httpSourceCases = []httpCase{
 			}
 			gate.stop()
 			return httpCreate(c, run)
-		}, idemhttp.WithBusinessKey(idemhttp.FromJSON("event", "id"), idemhttp.FromJSON("amount")))
+		}, idemhttp.WithOperation("event"), idemhttp.WithBusinessKey(idemhttp.FromJSON("event", "id"), idemhttp.FromJSON("amount")))
 		delivery := func(n, amount int) httpRequest {
 			return httpRequest{target: fmt.Sprint("/hook?sent=", n), body: fmt.Sprintf(`{"delivery":%d,"event":{"id":"e1"},"amount":%d}`, n, amount)}
 		}
@@ -82,12 +82,12 @@ var httpSourceCases = []httpCase{
 		p.wantRefusal(p.send(delivery(5, 6)), 422, "key_reused")
 	}},
 	{"BusinessKeys", "a key can come from a header or a form field, and a missing one is refused", func(p *httpProbe) {
-		p.start(httpCreate, idemhttp.WithBusinessKey(idemhttp.FromHeader("x-delivery")))
+		p.start(httpCreate, idemhttp.WithOperation("event"), idemhttp.WithBusinessKey(idemhttp.FromHeader("x-delivery")))
 		p.wantRefusal(p.send(httpRequest{key: "k", method: "PUT"}), 400, "key_missing")
 		p.wantFirst(p.send(httpRequest{header: http.Header{"X-Delivery": {"d1"}}, body: "1"}), 201, "order 1")
 		p.wantReplay(p.send(httpRequest{header: http.Header{"X-Delivery": {"d1"}}, body: "2"}), 201, "order 1")
 
-		p.start(httpCreate, idemhttp.WithBusinessKey(idemhttp.FromForm("serial"), idemhttp.FromForm("amount")))
+		p.start(httpCreate, idemhttp.WithOperation("event"), idemhttp.WithBusinessKey(idemhttp.FromForm("serial"), idemhttp.FromForm("amount")))
 		form := func(body string) httpReply { return p.send(httpRequest{body: body, contentType: httpForm}) }
 		p.wantRefusal(form("serial=&amount=5"), 400, "key_missing")
 		p.wantRefusal(form("serial=a&serial=b"), 400, "key_invalid")

@@ -210,11 +210,9 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 
 	// A success that is followed by an error may have broken off. An error page that is
 	// followed by its error is only a handler that wants it logged.
-	if whole = whole && (!r.failed || r.status >= http.StatusBadRequest) && !r.cutShort(body); !whole {
-		body = nil
-	}
+	whole = whole && (!r.failed || r.status >= http.StatusBadRequest) && !r.cutShort(body)
 	c.edits = appendTrailer(c.edits, trailer)
-	state, release := r.outcome(c, n.err, body)
+	state, release := r.outcome(c, n.err, body, whole)
 	if state == idem.StateSuccess && n.job != nil || state != idem.StateSuccess && (panicked || isRefusal(n.err)) {
 		// The job was dropped, or the response is not the handler's last word.
 		r.claim.Finish(failure(n.err))
@@ -230,7 +228,7 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 }
 
 // outcome says what a response means for its key.
-func (r *Recording) outcome(c *call, reported error, body []byte) (state idem.State, release bool) {
+func (r *Recording) outcome(c *call, reported error, body []byte, whole bool) (state idem.State, release bool) {
 	succeeded := r.status < http.StatusBadRequest
 	switch {
 	case reported != nil && (idem.StateOf(reported) != idem.StateRetryable || !r.failed || !succeeded):
@@ -240,7 +238,10 @@ func (r *Recording) outcome(c *call, reported error, body []byte) (state idem.St
 		// Once a timeout has been answered, fiber's error handler leaves the response as it was.
 		return idem.StateRetryable, false
 	}
-	state = c.classified(c.copied, r.status, c.edits, body)
+	// A classifier that missed its success in a part of the body would have the work run again.
+	if state = stateOfStatus(r.status); whole {
+		state = c.classified(c.copied, r.status, c.edits, body)
+	}
 	if r.status == http.StatusTemporaryRedirect || r.status == http.StatusPermanentRedirect {
 		return state, state == idem.StateRetryable
 	}
@@ -256,6 +257,10 @@ func (r *route) classified(req *Request, status int, edits []edit, body []byte) 
 			return state
 		}
 	}
+	return stateOfStatus(status)
+}
+
+func stateOfStatus(status int) idem.State {
 	switch status {
 	case http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
 		http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusConflict,

@@ -205,6 +205,18 @@ func TestPanicInTheClassifierHoldsTheKey(t *testing.T) {
 	expect(t, h, request("k", ""), "409 outcome_unknown")
 }
 
+func TestClassifierDoesNotJudgeAResponseThatItCannotSee(t *testing.T) {
+	h := guarded(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Repeat(" ", 2<<20), "ok") },
+		idemhttp.WithClassifier(func(_ *idemhttp.Request, resp idemhttp.Response) idem.State {
+			if bytes.HasSuffix(resp.Body, []byte("ok")) {
+				return idem.StateSuccess
+			}
+			return idem.StateRetryable
+		}))
+	expect(t, h, request("k", ""), "200 ok")
+	expect(t, h, request("k", ""), "410 result_not_kept")
+}
+
 func TestRunLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := guarded(t, func(w http.ResponseWriter, r *http.Request) {

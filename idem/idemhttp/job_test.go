@@ -81,7 +81,8 @@ func TestJobsAreBoundedAndDrained(t *testing.T) {
 
 func TestDuplicateEventIsNotAcknowledgedWhileItsJobRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := guarded(t, startsJob(t, idemhttp.Response{}, nil), idemhttp.WithBackground("/status"), idemhttp.WithBusinessKey(idemhttp.FromJSON("id")))
+		h := guarded(t, startsJob(t, idemhttp.Response{}, nil), idemhttp.WithBackground("/status"),
+			idemhttp.WithOperation("event"), idemhttp.WithBusinessKey(idemhttp.FromJSON("id")))
 		expect(t, h, request("", `{"id":"k"}`), accepted)
 		expect(t, h, request("", `{"id":"k"}`), "409 in_progress")
 		time.Sleep(2 * time.Minute)

@@ -69,6 +69,8 @@ func newRoute(engine *idem.Engine, opts []Option) (*route, error) {
 		return nil, errors.New("WithOptionalKey: a submit token that may be left out protects nothing: drop one of the options")
 	case r.optional && r.statusURL != nil:
 		return nil, errors.New("WithOptionalKey: WithBackground needs a key to report on: drop one of the options")
+	case r.businessKey != nil && r.operation == DefaultOperation:
+		return nil, errors.New("WithBusinessKey: the sender's ids would collide with other routes' keys: add WithOperation")
 	case r.covered != nil && r.scheme != 0:
 		return nil, errors.New("WithBusinessKey: the covered fields and a fingerprint option both say what counts: drop one")
 	}
@@ -177,7 +179,8 @@ func WithKeyValidator(validate func(key string) error) Option {
 }
 
 // WithBusinessKey takes the key from a value that the sender includes anyway, such as a
-// webhook's event id. A request without it is refused.
+// webhook's event id. A request without it is refused. The route needs [WithOperation], since
+// one sender's ids must not meet another's.
 //
 // Senders change timestamps, signatures and counters between deliveries, so the fingerprint
 // covers only the method, the path and the values in covered, such as an amount. If the body
@@ -221,8 +224,8 @@ func WithoutFingerprint() Option {
 
 // WithClassifier decides what a response means, for APIs that report errors inside a 200.
 // classify returns [idem.StateSuccess], [idem.StateFinal], [idem.StateRetryable] or
-// [idem.StateUnknown], or [idem.StateNone] to go by the status. The response has no body if it
-// was too large or broke off. What a handler says through [Fail] takes precedence.
+// [idem.StateUnknown], or [idem.StateNone] to go by the status. A response that was too large
+// or broke off goes by its status. What a handler says through [Fail] takes precedence.
 func WithClassifier(classify func(*Request, Response) idem.State) Option {
 	return option("WithClassifier", classify != nil, nilFunction, func(r *route) { r.classify = classify })
 }
