@@ -57,13 +57,15 @@ func (t *tool) resolve(ctx context.Context) error {
 		return err
 	}
 	if t.revision == "" {
-		v := rec.view()
+		shown := rec.view().text()
 		if verdict.state != idem.StateRetryable {
-			if v.Result, err = rec.viewResult(res); err != nil {
+			proposed, err := rec.viewResult(res)
+			if err != nil {
 				return err
 			}
+			shown += "\nTo be stored:\n" + proposed.text()
 		}
-		if err := t.confirm(v, verdict.consequence+"\nResolve it as "+t.verdict+"?", "--revision "+rec.Revision); err != nil {
+		if err := t.confirm(shown, verdict.consequence+"\nResolve it as "+t.verdict+"?", "--revision "+rec.Revision); err != nil {
 			return err
 		}
 	}
@@ -79,7 +81,7 @@ func (t *tool) delete(ctx context.Context) error {
 		return err
 	}
 	if !t.yes {
-		if err := t.confirm(rec.view(), "Without its record the key is new, and a retry will run the work again.\nDelete it?", "--yes"); err != nil {
+		if err := t.confirm(rec.view().text(), "Without its record the key is new, and a retry will run the work again.\nDelete it?", "--yes"); err != nil {
 			return err
 		}
 	}
@@ -121,9 +123,9 @@ func changeError(err error) error {
 	return failure{err, exitUsage}
 }
 
-// confirm shows v and asks a person. Instead is the flag that does without one.
-func (t *tool) confirm(v recordView, question, instead string) error {
-	fmt.Fprint(t.stderr, v.text(), "\n")
+// confirm shows a record and asks a person. Instead is the flag that does without one.
+func (t *tool) confirm(shown, question, instead string) error {
+	fmt.Fprint(t.stderr, shown, "\n")
 	if t.terminal {
 		fmt.Fprint(t.stderr, question, " [y/N] ")
 		answer, err := bufio.NewReader(t.stdin).ReadString('\n')

@@ -25,7 +25,7 @@ func (t *tool) connect(ctx context.Context, opts ...idem.Option) (*idem.Engine, 
 	t.store, t.closeStore, err = t.openStore(ctx, t.storeURL, storeurl.AsFound(), storeurl.WithTable(t.table), storeurl.WithLogger(noLog))
 	switch {
 	case errors.Is(err, idembolt.ErrLocked):
-		return nil, fmt.Errorf("%w\nA bolt file is locked for as long as its server runs: stop the server, run idemctl, and start it again", err)
+		return nil, errors.New("the bolt file is locked, as it is for as long as its server runs: stop the server, run idemctl, and start it again")
 	case err != nil:
 		return nil, fmt.Errorf("cannot open the store: %w", err)
 	}

@@ -83,7 +83,7 @@ func (v *resultView) text() string {
 	writeHeader(&b, "trailer", v.Trailer)
 	switch content := v.Text + string(v.Base64); {
 	case !v.Kept:
-		b.WriteString(field("result", "(none is stored)"))
+		b.WriteString(field("result", "(none)"))
 	case v.Reference:
 		b.WriteString(field("reference", content))
 	default:
