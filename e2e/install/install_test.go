@@ -129,7 +129,7 @@ func TestAUserCanInstallTheSDK(t *testing.T) {
 
 			check(t, os.CopyFS(dir, os.DirFS("testdata/shop")))
 			run(t, dir, env, "go", "mod", "init", "shop")
-			run(t, dir, env, "go", "get", sdk+"@"+way.version)
+			run(t, dir, env, "go", "get", sdk+"/idem/idemhttp@"+way.version) // the module's path alone would leave go.sum short
 			run(t, dir, env, "go", "install", ".")
 			want := "201 order 1, replayed: \"\"\n201 order 1, replayed: \"true\""
 			if diff := cmp.Diff(want, run(t, dir, nil, filepath.Join(dir, "shop"))); diff != "" {
