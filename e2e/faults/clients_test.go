@@ -82,9 +82,12 @@ const maxStories = 600
 func (r *run) sendTraffic(ctx context.Context, faultsOver func() bool) (stories int) {
 	var running errgroup.Group
 	running.SetLimit(maxStories)
-	start, gap := time.Now(), r.duration/time.Duration(r.keys)
+	due, gap := time.Now(), r.duration/time.Duration(r.keys)
 	for ; ctx.Err() == nil && (stories < r.keys || !faultsOver()); stories++ {
-		time.Sleep(time.Until(start.Add(time.Duration(stories) * gap)))
+		if due = due.Add(gap); time.Since(due) > 2*time.Second { // catching up on more would swamp a busy machine
+			due = time.Now()
+		}
+		time.Sleep(time.Until(due))
 		s := r.story(stories)
 		running.Go(func() error {
 			var clients sync.WaitGroup

@@ -38,6 +38,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := event(ctx, ledger.Start)
 	start.Variant, start.Attempt, start.Previous = order.Variant, attempt.Number, attempt.Previous
 	h.book.Add(start)
+	if attempt.Previous == idem.StateUnknown { // or slow work could be overtaken for ever
+		order.Before, order.After = 0, 0
+	}
 
 	effect := event(ctx, ledger.Effect)
 	effect.Variant, effect.Body = order.Variant, fmt.Sprintf("receipt %d for %s", effect.Request, effect.Subject)
