@@ -87,3 +87,5 @@ func (t *cluster) note(client *redis.Client) (addr string) {
 	}
 	return addr
 }
+
+func (*cluster) FailsOver() bool { return true }

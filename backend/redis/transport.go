@@ -49,6 +49,9 @@ func (single) Reroute(string) {}
 
 func (t single) Punctual() bool { return t.client.Options().ContextTimeoutEnabled }
 
+// FailsOver goes by the address that go-redis gives a client from NewFailoverClient.
+func (t single) FailsOver() bool { return t.client.Options().Addr == "FailoverClient" }
+
 func (t single) Nodes(context.Context) ([]string, error) {
 	return []string{t.client.Options().Addr}, nil
 }

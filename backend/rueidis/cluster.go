@@ -63,6 +63,8 @@ func (t *cluster) Open(_ context.Context, addr string, pinned bool) (redisstore.
 
 func (*cluster) Punctual() bool { return true }
 
+func (*cluster) FailsOver() bool { return true }
+
 func (t *cluster) Reroute(key string) {
 	last, now := t.lastSurvey.Load(), time.Now().UnixNano()
 	if since := time.Duration(now - last); since >= 0 && since < surveyEvery || !t.lastSurvey.CompareAndSwap(last, now) {

@@ -20,6 +20,8 @@ func (single) Reroute(string) {}
 
 func (single) Punctual() bool { return true }
 
+func (t single) FailsOver() bool { return t.client.Mode() == rueidis.ClientModeSentinel }
+
 func (single) Nodes(context.Context) ([]string, error) { return []string{primary}, nil }
 
 func (t single) Open(_ context.Context, addr string, pinned bool) (redisstore.Conn, error) {

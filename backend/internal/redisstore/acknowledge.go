@@ -49,17 +49,21 @@ func (l *lane) look(ctx context.Context, conn Conn, brief info, now time.Time) (
 		return acks, nil
 	}
 	if brief.get("role") != "master" {
-		return 0, errors.New("the server has become a replica")
+		return 0, errDemoted
 	}
-	if acks, ok := l.replicas.confirm(brief, now); ok {
+	if acks, ok := l.replicas.confirm(brief, now, time.Now()); ok {
 		return acks, nil
 	}
 	commands := []Command{text("INFO")}
 	if err := conn.Exec(ctx, commands); err != nil {
 		return 0, err
 	}
-	full := brief + info(commands[0].Text)
-	acks, change := l.replicas.observe(full, now)
+	// The later reply comes first, so that the replicas and the count of their arrivals are of one moment.
+	full := info(commands[0].Text) + brief
+	if full.get("role") != "master" {
+		return 0, errDemoted
+	}
+	acks, change := l.replicas.observe(full, now, time.Now())
 	if change.newServer {
 		l.meet(full)
 	}
@@ -76,7 +80,10 @@ func (l *lane) warnGaveUp(acks int) {
 	l.store.config.Logger.Warn("idemkit: a Redis replica stayed away, so writes no longer wait for it", "server", l.addr, "replicas", acks)
 }
 
-var errUnacknowledged = errors.New("the replicas did not acknowledge the write")
+var (
+	errUnacknowledged = errors.New("the replicas did not acknowledge the write")
+	errDemoted        = errors.New("the server has become a replica")
+)
 
 // acknowledge returns nil once acks replicas have all that conn wrote.
 func (l *lane) acknowledge(ctx context.Context, conn Conn, acks int) error {

@@ -28,6 +28,9 @@ func TestWriteThatFindsItsOwnValueIsNotConfirmedFalsely(t *testing.T) {
 		expectUnacknowledged(t, s, "k")
 		_, _, err := s.Swap(t.Context(), "k", []byte("before"), []byte("v"), time.Hour)
 		wantError(t, err, "did not acknowledge")
+		// Nor may a swap give way to a rival's value that a failover could take back.
+		_, _, err = s.Swap(t.Context(), "k", []byte("before"), []byte("mine"), time.Hour)
+		wantError(t, err, "did not acknowledge")
 
 		replica.Resume()
 		awaitPut(t, s, "k", "v")
@@ -155,5 +158,22 @@ func TestNewPrimaryThatEvictsIsReported(t *testing.T) {
 			}
 			return nil
 		})
+	})
+}
+
+func TestNewProcessDoesNotTrustAPrimaryWhoseReplicaHasTakenOver(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		s := testserver.StartSentinel(t, testserver.Debian, 1)
+		s.Steady()
+		primary := s.Primary()
+		s.Nodes[1].Do("REPLICAOF", "NO", "ONE") // the sentinels go on naming the old primary for a while
+		s.Nodes[1].Pause()                      // and cannot undo it
+		testserver.Await(t, "the primary to be alone", func() error {
+			if n := primary.Info("connected_slaves"); n != "0" {
+				return errors.New(n + " replicas are connected")
+			}
+			return nil
+		})
+		expectUnacknowledged(t, c.open(t, viaSentinel(s)), "k")
 	})
 }

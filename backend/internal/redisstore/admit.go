@@ -14,7 +14,7 @@ const (
 )
 
 // admit refuses a primary that is unfit to hold records, and takes its first count of replicas.
-func (s *Store) admit(ctx context.Context, addr string) error {
+func (s *Store) admit(ctx context.Context, addr string, alone bool) error {
 	now := time.Now()
 	answers, err := s.ask(ctx, addr, text("INFO"), scriptProbe(), waitProbe())
 	if err != nil {
@@ -35,13 +35,22 @@ func (s *Store) admit(ctx context.Context, addr string) error {
 		s.config.Logger.Warn("idemkit: Redis will not say whether it evicts keys: make sure that maxmemory-policy is noeviction", "server", addr)
 	}
 
+	if alone && server.get("cluster_enabled") == "1" { // it would list its own keys as if they were all
+		if answers, err = s.ask(ctx, addr, text("CLUSTER", "NODES")); err != nil {
+			return err
+		}
+		if len(ParseShard(answers[0].Text).Slots) < SlotCount {
+			return ErrNotCluster
+		}
+	}
+
 	l := s.lane(addr)
 	l.meet(server)
 	acks := s.config.ReplicaAcks
 	switch {
 	case s.config.FixedAcks:
 	case server.get("role") != "":
-		acks, _ = l.replicas.observe(server, now)
+		acks, _ = l.replicas.observe(server, now, time.Now())
 	default:
 		if answers, err = s.ask(ctx, addr, list("WAIT", "1", "100")); err != nil {
 			return err

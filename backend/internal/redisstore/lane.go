@@ -31,7 +31,7 @@ type lane struct {
 
 func newLane(s *Store, addr string) *lane {
 	l := &lane{store: s, addr: addr}
-	l.replicas.grace = s.config.ReplicaGrace
+	l.replicas.grace, l.replicas.failsOver = s.config.ReplicaGrace, s.transport.FailsOver()
 	l.lacks[batch.Get].Store(true) // a value and its life take two commands
 	queue := func(asking bool) *batch.Batcher {
 		config := batch.Config{Flushes: 2, Stragglers: 16, BatchCalls: 256, BatchBytes: 1 << 20}

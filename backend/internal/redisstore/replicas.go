@@ -30,7 +30,8 @@ const (
 // It falls only after a grace period, because a primary whose replica has died looks just
 // like one whose replica has been promoted in its place. A promoted server starts afresh.
 type replicaWatch struct {
-	grace time.Duration
+	grace     time.Duration
+	failsOver bool // see [Transport]
 
 	mu        sync.Mutex
 	servers   map[string]*primary // by run id: under Sentinel or a DNS name, a lane sees several
@@ -45,7 +46,7 @@ type primary struct {
 	expected int
 	lively   int
 	blind    bool
-	seen     time.Time
+	seen     time.Time // when the last look was sent
 	short    time.Time // since when fewer than expected have been present; zero if all are
 }
 
@@ -85,7 +86,10 @@ func (w *replicaWatch) stalled() {
 
 // confirm reports whether the replication section of INFO shows that nothing has changed.
 // If not, it takes [replicaWatch.observe] and the whole of INFO, which costs the server more.
-func (w *replicaWatch) confirm(brief info, now time.Time) (acks int, ok bool) {
+//
+// Both take the times at which the question was sent, now, and answered. The server may have
+// spoken at any moment in between, for instance on waking from a freeze.
+func (w *replicaWatch) confirm(brief info, now, answered time.Time) (acks int, ok bool) {
 	replicas := brief.census()
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -94,7 +98,7 @@ func (w *replicaWatch) confirm(brief info, now time.Time) (acks int, ok bool) {
 		replicas.connected != p.expected || replicas.lively != p.expected {
 		return 0, false
 	}
-	if p.expected == 0 && brief.get("repl_backlog_active") == "1" && now.Sub(p.seen) > stall {
+	if p.expected == 0 && brief.get("repl_backlog_active") == "1" && answered.Sub(p.seen) > stall {
 		return 0, false // a replica may have come and gone
 	}
 	p.lively, p.blind = replicas.lively, false
@@ -105,7 +109,7 @@ func (w *replicaWatch) confirm(brief info, now time.Time) (acks int, ok bool) {
 type change struct{ newServer, gaveUp bool }
 
 // observe takes in the whole of INFO, and returns the number to wait for on that server.
-func (w *replicaWatch) observe(server info, now time.Time) (acks int, _ change) {
+func (w *replicaWatch) observe(server info, now, answered time.Time) (acks int, _ change) {
 	replicas, id, replID := server.census(), server.get("run_id"), server.get("master_replid")
 	syncs := server.int("sync_full") + server.int("sync_partial_ok") - int64(replicas.connected-replicas.online)
 	w.mu.Lock()
@@ -119,13 +123,16 @@ func (w *replicaWatch) observe(server info, now time.Time) (acks int, _ change) 
 			// A primary that restarted may find that its replica is being promoted.
 			p.expected = max(p.expected, w.current.expected)
 		}
+		if w.failsOver && w.mayBeReplaced(server, syncs) {
+			p.expected = max(p.expected, 1)
+		}
 		w.remember(id, p, now)
 	case replID != p.replID && server.promoted():
 		p.expected, p.short = 0, time.Time{}
 	}
 	if syncs > p.syncs {
 		p.expected = max(p.expected, replicas.online)
-		if replicas.connected == 0 && now.Sub(p.seen) > stall {
+		if replicas.online == 0 && answered.Sub(p.seen) > stall {
 			p.expected, p.short = max(p.expected, 1), time.Time{} // it came and went unseen
 		}
 	}
@@ -135,6 +142,18 @@ func (w *replicaWatch) observe(server info, now time.Time) (acks int, _ change) 
 	p.replID, p.syncs, p.lively, p.blind = replID, syncs, replicas.lively, false
 	gaveUp := w.settle(p, replicas.present, now)
 	return p.expected, change{newServer: !known, gaveUp: gaveUp}
+}
+
+// mayBeReplaced reports whether a primary that is seen for the first time may have had a replica,
+// which can have taken its place.
+func (w *replicaWatch) mayBeReplaced(server info, syncs int64) bool {
+	// The server frees its backlog after an hour without replicas.
+	if syncs > 0 && server.get("repl_backlog_active") == "1" {
+		return true
+	}
+	// A restart leaves no trace of them. A cluster node asks its peers before it accepts writes.
+	uptime := time.Duration(server.int("uptime_in_seconds")) * time.Second
+	return uptime < w.grace && !server.promoted() && server.get("cluster_enabled") == "0"
 }
 
 // refused notes that the server would not answer INFO, and returns the number to wait for.

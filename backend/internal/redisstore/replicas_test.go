@@ -58,6 +58,9 @@ func TestReplicasToWaitFor(t *testing.T) {
 		"a replica that came and went unseen may have been promoted": {
 			{0, server("R", "b", promoted, 0), 0}, {60, server("R", "b", promoted, 1), 1}, {90, server("R", "b", promoted, 1), 0},
 		},
+		"one that came and went is not hidden by the next": {
+			{0, server("R", "b", promoted, 0), 0}, {60, server("R", "b", promoted, 2, copying), 1},
+		},
 		"a replica that is still copying or loading stops no write": {
 			{0, server("P", "z", "", 0), 0},
 			{10, server("P", "a", backlog, 1, copying), 0},
@@ -73,9 +76,9 @@ func TestReplicasToWaitFor(t *testing.T) {
 					w.stalled()
 					continue
 				}
-				got, ok := w.confirm(l.sees, now)
+				got, ok := w.confirm(l.sees, now, now)
 				if !ok {
-					got, _ = w.observe(l.sees, now)
+					got, _ = w.observe(l.sees, now, now)
 				}
 				if got != l.want {
 					t.Fatalf("at %d s writes wait for %d replicas; want %d", l.second, got, l.want)
@@ -88,13 +91,57 @@ func TestReplicasToWaitFor(t *testing.T) {
 func TestLaneThatLostItsReplicasLooksWithEveryBatch(t *testing.T) {
 	now := time.Now()
 	var never, failedOver replicaWatch
-	never.observe(server("P", "a", "", 0), now)
-	failedOver.observe(server("P", "a", "", 1, "state=online,offset=9,lag=0"), now)
-	failedOver.observe(server("R", "b", "master_replid2:a", 0), now)
+	never.observe(server("P", "a", "", 0), now, now)
+	failedOver.observe(server("P", "a", "", 1, "state=online,offset=9,lag=0"), now, now)
+	failedOver.observe(server("R", "b", "master_replid2:a", 0), now, now)
 	if _, look := never.plan(now); look {
 		t.Error("a lane that never had a replica looks again at once")
 	}
 	if acks, look := failedOver.plan(now); acks != 0 || !look {
 		t.Errorf("after a failover the plan is %d, %t; want to look", acks, look)
+	}
+}
+
+func TestLookThatWaitedOutAFreezeDoesNotCountAsRecent(t *testing.T) {
+	const promoted = "repl_backlog_active:1\nmaster_replid2:a"
+	w, sent := replicaWatch{grace: time.Minute}, time.Now()
+	w.observe(server("R", "b", promoted, 0), sent, sent)
+
+	// Meanwhile a replica attaches, the primary freezes, and the replica takes over.
+	sent = sent.Add(stall / 2)
+	woken, answered := server("R", "b", promoted, 1), sent.Add(3*time.Second)
+	if _, ok := w.confirm(woken, sent, answered); ok {
+		t.Error("the woken primary passed for unchanged")
+	}
+	if acks, _ := w.observe(woken, sent, answered); acks != 1 {
+		t.Errorf("writes wait for %d replicas; want 1", acks)
+	}
+}
+
+func TestFirstSightOfAPrimaryWithoutReplicas(t *testing.T) {
+	const (
+		backlog  = "repl_backlog_active:1\n"
+		young    = "cluster_enabled:0\nuptime_in_seconds:3\n"
+		old      = "cluster_enabled:0\nuptime_in_seconds:300\n"
+		promoted = backlog + "master_replid2:a\n"
+	)
+	for name, c := range map[string]struct {
+		failsOver bool
+		sees      info
+		want      int
+	}{
+		"it has had one":                       {true, server("P", "a", old+backlog, 1), 1},
+		"it has had one since it was promoted": {true, server("P", "b", old+promoted, 1), 1},
+		"it has just restarted":                {true, server("P", "a", young, 0), 1},
+		"it has just been promoted":            {true, server("P", "b", young+promoted, 0), 0},
+		"it never had one":                     {true, server("P", "a", old, 0), 0},
+		"it had one long ago":                  {true, server("P", "a", old, 1), 0},
+		"it is a new cluster node":             {true, server("P", "a", "cluster_enabled:1\nuptime_in_seconds:3", 0), 0},
+		"it is a lone server after a backup":   {false, server("P", "a", young+backlog, 1), 0},
+	} {
+		w, now := replicaWatch{grace: 30 * time.Second, failsOver: c.failsOver}, time.Now()
+		if got, _ := w.observe(c.sees, now, now); got != c.want {
+			t.Errorf("%s: writes wait for %d replicas; want %d", name, got, c.want)
+		}
 	}
 }

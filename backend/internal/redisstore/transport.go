@@ -26,9 +26,13 @@ type Transport interface {
 
 	// Punctual reports whether a Conn that is not pinned always returns by its context's deadline.
 	Punctual() bool
+
+	// FailsOver reports whether the client is one for Sentinel or for a Cluster, where a replica
+	// takes a primary's place without the primary's knowledge.
+	FailsOver() bool
 }
 
-// ErrNotCluster is what Open returns when a client for one server is redirected to another.
+// ErrNotCluster refuses a client for one server, when that holds only part of the keys.
 const ErrNotCluster = ServerError("the server is a node of a cluster: build a cluster client")
 
 // A Conn is a way to one server, for one goroutine.
