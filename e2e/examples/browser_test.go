@@ -47,6 +47,8 @@ func openShop(t *testing.T) *browser {
 		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.WindowSize(700, 650),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		// As for a page that has dropped out of that cache: Back then goes by Cache-Control.
+		chromedp.Flag("disable-back-forward-cache", true),
 	)...)
 	t.Cleanup(stop)
 	b.ctx, cancel = chromedp.NewContext(ctx)

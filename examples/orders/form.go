@@ -35,7 +35,7 @@ func (p page) render() []byte {
 }
 
 func (p page) send(w http.ResponseWriter, status int) {
-	// A new visit gets a new token. With no-store so would the Back button, and sending the
+	// A new visit gets a new token. With no-store so could the Back button, and sending the
 	// form again from there would be a second order.
 	w.Header().Set("Cache-Control", "private, no-cache")
 	w.WriteHeader(status)
