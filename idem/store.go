@@ -33,8 +33,8 @@ var ErrStoreFull = errors.New("idem: store is full")
 // later, unless the error wraps [ErrStoreFull]. A write may also be delivered twice, and
 // then report its own value as the one in its way. The engine copes with both, since it
 // never writes the same value twice. What a store must not do is report a write as
-// applied, or return that write's own value as current, before the value is as durable
-// as the store can make it.
+// applied before its value is as durable as the store can make it. The same holds for the
+// current value that a losing Swap returns, and for a PutIfAbsent that finds its own.
 //
 // Arguments: keys are 1 to [MaxStoreKey] bytes of printable ASCII, compared exactly.
 // Values are any bytes, but never empty. A ttl under a millisecond is an error. A store

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"regexp"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
@@ -21,12 +20,6 @@ const (
 	sentinel = "sentinel"
 	cluster  = "cluster"
 )
-
-// Taken for a lone server, one node of a cluster would list its own keys as if they were all.
-var errClusterNode = errors.New("the server is a node of a cluster: write +cluster in the scheme, as in redis+cluster://HOST:PORT")
-
-// inCluster reads the answer to INFO cluster. A server that will not say counts as a lone one.
-func inCluster(info string, _ error) bool { return strings.Contains(info, "cluster_enabled:1") }
 
 func parseSentinel(rawURL string) (*redis.FailoverOptions, error) {
 	settings, err := parse(rawURL, redis.ParseFailoverURL)
@@ -71,9 +64,6 @@ func (c config) openGoRedis(ctx context.Context, rawURL, topology string) (idem.
 		opts = append(opts, idemredis.WithEvictionAllowed())
 	}
 	store, err := idemredis.New(ctx, client, opts...)
-	if err == nil && topology == "" && inCluster(client.Info(ctx, "cluster").Result()) {
-		err = errClusterNode
-	}
 	if err != nil {
 		return nil, nil, errors.Join(err, client.Close())
 	}
@@ -112,9 +102,6 @@ func (c config) openRueidis(ctx context.Context, rawURL, topology string) (idem.
 		opts = append(opts, idemrueidis.WithEvictionAllowed())
 	}
 	store, err := idemrueidis.New(ctx, client, opts...)
-	if err == nil && topology == "" && inCluster(client.Do(ctx, client.B().Info().Section("cluster").Build()).ToString()) {
-		err = errClusterNode
-	}
 	if err != nil {
 		client.Close()
 		return nil, nil, err

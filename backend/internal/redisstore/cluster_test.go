@@ -51,7 +51,8 @@ func TestEveryMasterIsCheckedAndNoneHoldsUpAnother(t *testing.T) {
 		slow.Resume()
 		<-stuck
 
-		wantError(t, tryPut(t, c.open(t, at(slow.Addr)), "{b}", "v"), "build a cluster client")
+		_, err := c.try(t, at(slow.Addr))
+		wantError(t, err, "build a cluster client")
 	})
 }
 

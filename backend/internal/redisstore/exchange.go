@@ -232,12 +232,17 @@ func (x *exchange) decodePlain(c *batch.Call, r *Result) {
 		c.Op == batch.Swap && r.Text != nil && bytes.Equal(r.Text, c.Old),
 		c.Op == batch.DeleteIfEqual && r.Int == 1:
 		c.Applied, x.written = true, append(x.written, c)
-	case c.Op == batch.DeleteIfEqual, bytes.Equal(r.Text, c.Value):
-		// The script says what was in the way, and writes again where it is the call's own value.
+	case c.Op == batch.DeleteIfEqual, vouchesFor(c, r.Text):
+		// The script says what was in the way, and touches it if the replicas must acknowledge it.
 		x.next = append(x.next, step{c, scriptByHash})
 	default:
 		c.Current = r.Text
 	}
+}
+
+// vouchesFor reports whether c's caller will rely on current, the value in c's way, being durable.
+func vouchesFor(c *batch.Call, current []byte) bool {
+	return current != nil && (c.Op == batch.Swap || bytes.Equal(current, c.Value))
 }
 
 func (x *exchange) decodeScripted(c *batch.Call, r *Result) {
@@ -249,7 +254,7 @@ func (x *exchange) decodeScripted(c *batch.Call, r *Result) {
 	case codeForeign:
 		c.Err = ServerError("WRONGTYPE the key holds something other than a string")
 	default:
-		if c.Current = r.Text; r.Text != nil && bytes.Equal(r.Text, c.Value) {
+		if c.Current = r.Text; vouchesFor(c, r.Text) {
 			x.written = append(x.written, c)
 		}
 	}

@@ -51,8 +51,8 @@ const (
 //
 // Redis checks its memory limit only until a script's first write. That lets a small swap
 // through behind a PEXPIRE, and it is why modes do not share a call and why the writes that
-// change nothing come last. One of those is for a key that already holds the new value:
-// WAIT covers only what its own connection wrote, and the first delivery came by another.
+// change nothing come last. Those are for a key that already holds the new value, or what beat
+// a swap: WAIT covers only what its own connection wrote, and that value came by another.
 var writeScript = newScript(`
 local call, pcall, mode = redis.call, redis.pcall, ARGV[1]
 local answers, own, wrote = {}, {}, false
@@ -80,7 +80,7 @@ for i = 1, #KEYS do
       end
     end
     wrote = wrote or answer == 1
-  elseif answer == new then
+  elseif answer == new or (answer and expected and new ~= '') then
     own[#own+1] = key
   end
   answers[i] = answer

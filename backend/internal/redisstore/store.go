@@ -57,7 +57,7 @@ func New[Option ~func(*Config)](ctx context.Context, transport Transport, opts [
 		return nil, fmt.Errorf("finding the primaries: %w", err)
 	}
 	for _, node := range primaries {
-		if err := s.admit(ctx, node.addr); err != nil {
+		if err := s.admit(ctx, node.addr, len(primaries) == 1); err != nil {
 			return nil, fmt.Errorf("%s: %w", node.addr, err)
 		}
 	}
