@@ -1,48 +1,56 @@
 package idem
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // The backlog holds the writes that end a claim and have not been stored yet: outcomes, and
-// withdrawals of claims whose fate is unknown. Each is retried for as long as its claim can live.
+// withdrawals of claims whose fate is unknown. Each is retried for as long as its claim can
+// live. None is dropped for room; instead, a long backlog stops new claims.
 type backlog struct {
-	mu          sync.Mutex
-	writes      map[ownerID]*pendingWrite
-	bytes       int
-	withdrawals int
-	abandoned   bool
+	size      atomic.Int64 // len(writes)
+	mu        sync.Mutex
+	writes    map[ownerID]*pendingWrite
+	bytes     int
+	abandoned bool
 }
 
-// An outage makes a withdrawal of every request, so those have a limit of their own and
-// cannot crowd out the outcomes of work that ran.
 const (
-	maxPendingOutcomes    = 50_000
-	maxPendingWithdrawals = 10_000
-	maxPendingBytes       = 64 << 20
+	// From this size a call reads before it claims. Keys on a dead node then add nothing more,
+	// and those on the other nodes go on.
+	waryBacklog = 10_000
+	// From this size nothing is claimed, and only replays go on.
+	fullBacklog     = 20_000
+	maxPendingBytes = 64 << 20
 
 	minRetryPause = 20 * time.Millisecond
 	maxRetryPause = time.Second
 )
 
+var errBacklogFull = errors.New("too many earlier writes are still waiting for it")
+
 type pendingWrite struct {
-	claim  *Claim
-	rec    record // constant
-	giveUp time.Time
-	pause  time.Duration
-	timer  *time.Timer
+	claim    *Claim
+	rec      record // constant
+	takeover bool   // whether a retry may act on the key once the lease lapses
+	giveUp   time.Time
+	pause    time.Duration
+	timer    *time.Timer
 }
 
 func (b *backlog) add(c *Claim, rec record) {
 	b.mu.Lock()
-	withdrawal := !c.running
-	if b.abandoned || withdrawal && b.withdrawals >= maxPendingWithdrawals || !withdrawal && len(b.writes)-b.withdrawals >= maxPendingOutcomes {
+	if b.abandoned {
 		b.mu.Unlock()
-		c.log(slog.LevelError, "the write is given up, as the backlog is full or closed; the key may become unknown", &rec, "abandoned", nil)
+		c.log(slog.LevelError, abandonedText, &rec, "abandoned", nil)
 		return
 	}
 	dropped := b.bytes+len(rec.value) > maxPendingBytes
@@ -51,16 +59,14 @@ func (b *backlog) add(c *Claim, rec record) {
 	}
 	rec.owner = c.owner
 	rec.unalias()
-	p := &pendingWrite{claim: c, rec: rec, pause: minRetryPause}
+	p := &pendingWrite{claim: c.successor(), rec: rec, takeover: c.allowsTakeover(&rec), pause: minRetryPause}
 	p.giveUp = time.Now().Add(c.engine.policy.lease + c.engine.policy.holdPeriod())
 	if b.writes == nil {
 		b.writes = make(map[ownerID]*pendingWrite)
 	}
 	b.writes[c.owner] = p
 	b.bytes += len(rec.value)
-	if withdrawal {
-		b.withdrawals++
-	}
+	b.size.Add(1)
 	c.engine.enter()
 	p.timer = time.AfterFunc(minRetryPause, func() { b.retry(p) })
 	b.mu.Unlock()
@@ -71,10 +77,29 @@ func (b *backlog) add(c *Claim, rec record) {
 	}
 }
 
+const abandonedText = "the engine closed before the write was stored; the key may become unknown"
+
+// successor returns a claim that can go on writing for c. It has neither c's request nor its
+// context, which could keep any amount of memory alive.
+func (c *Claim) successor() *Claim {
+	next := &Claim{
+		engine: c.engine, parent: context.Background(), key: strings.Clone(c.key), method: strings.Clone(c.method),
+		path: strings.Clone(c.path[:min(len(c.path), MaxStoreKey)]), owner: c.owner, running: c.running, last: bytes.Clone(c.last), seq: c.seq,
+	}
+	next.lost.Store(c.lost.Load())
+	return next
+}
+
 func (b *backlog) retry(p *pendingWrite) {
 	c, rec := p.claim, p.rec
 	var seen sighting
-	switch err := c.writeEnding(&rec, &seen); {
+	err := c.writeEnding(&rec, &seen)
+	if errors.Is(err, ErrLeaseLost) && c.last == nil {
+		// Only a swap that loses vouches that the record in its way will not be rolled back.
+		c.last = []byte("no record")
+		err = c.writeEnding(&rec, &seen)
+	}
+	switch {
 	case err == nil && c.running:
 		c.log(slog.LevelInfo, "the outcome is stored at last", &rec, rec.state.String(), nil)
 	case err == nil, errors.Is(err, ErrLeaseLost) && (!c.running || rec.state.open()):
@@ -103,9 +128,7 @@ func (b *backlog) remove(p *pendingWrite) bool {
 	if present {
 		p.timer.Stop()
 		b.bytes -= len(p.rec.value)
-		if !c.running {
-			b.withdrawals--
-		}
+		b.size.Add(-1)
 		if delete(b.writes, c.owner); len(b.writes) == 0 {
 			b.writes = nil // a map does not shrink
 		}
@@ -129,7 +152,7 @@ func (b *backlog) foresee(seen *sighting) {
 	defer b.mu.Unlock()
 	switch p := b.writes[seen.rec.owner]; {
 	case p == nil:
-	case p.rec.state.done() && p.claim.allowsTakeover(&p.rec):
+	case p.rec.state.done() && p.takeover:
 		// Another result may still get there first, so this one counts as in progress.
 		seen.timed, seen.life = true, seen.rec.hold+time.Millisecond
 	default:
@@ -149,7 +172,7 @@ func (b *backlog) abandon() (undone int) {
 	b.mu.Unlock()
 	for _, p := range writes {
 		if b.remove(p) {
-			p.claim.log(slog.LevelError, "the engine closed before the write was stored; the key may become unknown", &p.rec, "abandoned", nil)
+			p.claim.log(slog.LevelError, abandonedText, &p.rec, "abandoned", nil)
 			undone++
 		}
 	}

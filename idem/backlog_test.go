@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/idemkit/idemkit/backend/memory"
 	"github.com/idemkit/idemkit/idem"
@@ -144,21 +146,75 @@ func TestAFullBacklogDropsResultsButSpendsKeys(t *testing.T) {
 	})
 }
 
-func TestAnOutageCannotCrowdOutTheOutcomesOfWork(t *testing.T) {
+func TestALongBacklogStopsClaimsAndLosesNoWrite(t *testing.T) {
+	for name, tc := range map[string]struct {
+		reads   bool
+		pending int64
+	}{"store down": {false, 10_000}, "writes unacknowledged": {true, 20_000}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				p := r.process(idem.WithLogger(discard))
+				p.do(func(context.Context) (string, error) {
+					p.set(loseReply)
+					for i := range 21_000 {
+						if tc.reads && i >= 10_000 {
+							p.once(nil)
+						}
+						p.call(idem.Request{Operation: "o", Key: strconv.Itoa(i)}, returns("", nil))
+					}
+					return "first", nil
+				})
+				p.set(nil)
+				before := p.calls.Load()
+				r.check(p.Close())
+				equal(r, p.calls.Load()-before, 2*(tc.pending+1)) // each finds its own earlier write
+				time.Sleep(lease)
+				engine, err := idem.New(r.store)
+				r.check(err)
+				for status := range engine.List(r.Context(), idem.Filter{}) {
+					equal(r, []any{status.ID, status.State}, []any{orderID, idem.StateSuccess})
+				}
+				r.wantRuns(1)
+			})
+		})
+	}
+}
+
+func TestTheBacklogKeepsNoPayloadOrContextAlive(t *testing.T) {
 	simulate(t, func(r *rig) {
-		p := r.process(idem.WithLogger(discard))
-		p.do(func(context.Context) (string, error) {
-			p.set(down)
-			for i := range 12_000 {
-				p.call(idem.Request{Operation: "o", Key: strconv.Itoa(i)}, returns("", nil))
-			}
+		p := r.process()
+		p.set(down)
+		payload := new([1 << 20]byte)
+		gone := weak.Make(payload)
+		_, err := idem.Do(context.WithValue(r.Context(), traceKey{}, payload), p.Engine, idem.Request{Operation: "o", Key: "k", Payload: payload[:]}, returns("", nil))
+		wantError(r, err, idem.ErrStoreUnavailable)
+		runtime.GC()
+		equal(r, gone.Value() == nil, true)
+	})
+}
+
+func TestCloseWaitsForRunningWork(t *testing.T) {
+	simulate(t, func(r *rig) {
+		p := r.process()
+		first := p.begin(func(context.Context) (string, error) {
+			time.Sleep(time.Second)
+			p.once(down)
 			return "first", nil
 		})
-		p.set(nil)
-		before := p.calls.Load()
 		r.check(p.Close())
-		equal(r, p.calls.Load()-before, 10_000+1)
-		r.want(r.process().retry(), "first", nil)
+		equal(r, r.status().State, idem.StateSuccess)
+		r.want(first(), "first", nil)
+	})
+}
+
+func TestACancelledCallerDoesNotPutTheClaimInDoubt(t *testing.T) {
+	simulate(t, func(r *rig) {
+		p := r.process()
+		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		defer cancel()
+		p.once(func(ctx context.Context, deliver func()) error { deliver(); cancel(); return ctx.Err() })
+		_, err := idem.Do(ctx, p.Engine, order, returns("first", nil))
+		r.check(err)
 	})
 }
 

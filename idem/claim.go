@@ -41,8 +41,7 @@ type Claim struct {
 	mu  sync.Mutex
 	rec record // the lease last stored; changed under mu and with the pen
 	lease
-	cause    error // why the work's context has ended
-	cancel   atomic.Pointer[canceller]
+	work     workContext
 	inner    atomic.Pointer[refusal] // what an inner guard of the same request last refused with
 	finished atomic.Bool
 	lost     atomic.Bool // the observer has been told
@@ -60,7 +59,7 @@ func (e *Engine) newClaim(ctx context.Context, call *Call) *Claim {
 		request: call.request, fingerprint: call.Fingerprint, recover: call.Recover,
 		token: call.ID.Kind == KindToken, detach: call.Detach || call.Background, background: call.Background,
 	}
-	c.penFree.L = &c.mu
+	c.penFree.L, c.work.claim = &c.mu, c
 	rand.Read(c.owner[:])
 	if e.observer != nil {
 		c.parent = e.observer.Begin(ctx, splitStoreKey(c.key))
@@ -77,6 +76,9 @@ func (c *Claim) storeContext() context.Context {
 
 // acquire tries to put the lease next in place of seen.
 func (c *Claim) acquire(seen *sighting, next record) (won bool, err error) {
+	if c.engine.backlog.size.Load() >= fullBacklog {
+		return false, unavailable(errBacklogFull)
+	}
 	if c.background && !c.engine.jobs.add(c) {
 		return false, ErrBusy
 	}
@@ -87,7 +89,8 @@ func (c *Claim) acquire(seen *sighting, next record) (won bool, err error) {
 // contend writes the lease next. If another writer was faster, it leaves that one's record
 // in seen. A write whose fate is unknown is withdrawn.
 func (c *Claim) contend(seen *sighting, next record) (won bool, err error) {
-	ctx := sooner(c.parent, c.storeContext())
+	ctx, cancel := sooner(c.parent, c.storeContext())
+	defer cancel()
 	err = c.writeLease(ctx, next, seen)
 	if err != nil && !errors.Is(err, ErrLeaseLost) && !errors.Is(err, ErrStoreFull) && c.engine.tx == nil {
 		// A broken connection fails fast, and a second write finds out what became of the first.
@@ -146,13 +149,14 @@ func (c *Claim) mayReplace(seen *sighting, rec *record) bool {
 	case found.owner == c.owner: // an earlier write whose reply was lost
 		return true
 	case found.behalf == c.owner: // c was given up for dead, but no new attempt has begun
-		return !found.state.done()
+		return !found.state.done() && rec.state != StateUnknown // which would be no news
 	case rec.state == StateProcessing && !c.running: // a claim decides afresh
 		return false
 	case seen.value == nil: // the record vanished, or a doubtful claim has not arrived
 		return true
-	default: // it vanished, and another claim was withdrawn or released since
-		return found.state == StateNone && !rec.state.open()
+	default: // the store lost c's claim, and holds an older record or one that stands for none
+		stale := found.state == StateNone || found.state.open() && found.attempt < rec.attempt
+		return stale && c.running && !rec.state.open()
 	}
 }
 
@@ -176,8 +180,6 @@ func (c *Claim) finish(res Result) State {
 	if c.finished.Swap(true) {
 		return StateNone
 	}
-	c.engine.enter()
-	defer c.engine.leave()
 	c.stopLease()
 	rec := c.conclude(res)
 	if rec.state.done() && len(res.Value) > c.engine.policy.maxResult && c.engine.policy.maxResult > 0 {
@@ -228,4 +230,5 @@ func (c *Claim) end() {
 	if c.leased {
 		c.engine.watches.wake(c.key)
 	}
+	c.engine.leave()
 }

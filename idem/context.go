@@ -1,7 +1,9 @@
 package idem
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -10,25 +12,29 @@ import (
 //
 // The context holds c under the key (*Claim)(nil). A framework whose request type is a
 // context of its own can be given that value, and then stands in for this one.
-func (c *Claim) Context() context.Context { return (*workContext)(c) }
+func (c *Claim) Context() context.Context { return &c.work }
 
 // Cancel ends the work's context with cause. The claim stands until [Claim.Finish].
-func (c *Claim) Cancel(cause error) {
-	if cause == nil {
-		cause = context.Canceled
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.cause == nil {
-		c.cause = cause
-		if k := c.cancel.Load(); k != nil {
-			k.end(cause)
+func (c *Claim) Cancel(cause error) { c.work.end(cause) }
+
+// A workContext is that of the work, or of a recover hook. It builds its cancellation at the
+// first use, which much work never makes.
+type workContext struct {
+	claim  *Claim
+	cause  error // why it has ended; guarded by the claim's mu
+	cancel atomic.Pointer[canceller]
+}
+
+func (w *workContext) end(cause error) {
+	w.claim.mu.Lock()
+	defer w.claim.mu.Unlock()
+	if w.cause == nil {
+		w.cause = cmp.Or(cause, context.Canceled)
+		if k := w.cancel.Load(); k != nil {
+			k.end(w.cause)
 		}
 	}
 }
-
-// A workContext builds its cancellation at the first use, which much work never makes.
-type workContext Claim
 
 func claimFrom(ctx context.Context) *Claim {
 	c, _ := ctx.Value((*Claim)(nil)).(*Claim)
@@ -52,13 +58,13 @@ func (w *workContext) live() context.Context {
 	if k := w.cancel.Load(); k != nil {
 		return k.ctx
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.claim.mu.Lock()
+	defer w.claim.mu.Unlock()
 	if k := w.cancel.Load(); k != nil {
 		return k.ctx
 	}
-	k := &canceller{ctx: w.parent}
-	if w.detach {
+	k := &canceller{ctx: w.claim.parent}
+	if w.claim.detach {
 		k.ctx = context.WithoutCancel(k.ctx)
 		if deadline, ok := w.Deadline(); ok {
 			k.ctx, k.stopDeadline = context.WithDeadline(k.ctx, deadline)
@@ -79,18 +85,18 @@ func (w *workContext) Err() error            { return w.live().Err() }
 func (w *workContext) String() string { return "idem.Claim.Context" }
 
 func (w *workContext) Deadline() (time.Time, bool) {
-	if w.background {
+	if w.claim.background {
 		return time.Time{}, false
 	}
-	return w.parent.Deadline()
+	return w.claim.parent.Deadline()
 }
 
 func (w *workContext) Value(key any) any {
 	if _, ok := key.(*Claim); ok {
-		return (*Claim)(w)
+		return w.claim
 	}
 	if k := w.cancel.Load(); k != nil {
 		return k.ctx.Value(key)
 	}
-	return w.parent.Value(key)
+	return w.claim.parent.Value(key)
 }

@@ -106,7 +106,7 @@ func (f function[T]) begin(ctx context.Context, req Request) (*Claim, Result, er
 		return nil, Result{}, err
 	}
 	call := Call{ID: ID{f.kind, req.Operation, req.Scope, req.Key}, Fingerprint: fingerprint, Background: f.background, request: &req}
-	if from, ok := req.Payload.(inherited); ok {
+	if from, ok := req.Payload.(inherited); ok && f.kind != KindToken {
 		call.ID.Kind += "." + from.kind
 	}
 	if f.recover != nil {

@@ -57,6 +57,8 @@ func TestAResultThatCannotBeKeptStillSpendsTheKey(t *testing.T) {
 		notKept(r, math.NaN())
 		notKept(r, explosive{})
 		notKept(r, money{100})
+		notKept(r, "caf\xe9")
+		notKept(r, map[string]any{"total": money{100}})
 		notKept(r, []struct{ Total *money }{{&money{100}}})
 		notKept(r, struct{ Err error }{errWork})
 		notKept(r, strings.Repeat("x", 1<<20))
@@ -143,7 +145,7 @@ func TestPayloadsCountByValue(t *testing.T) {
 			req.Payload = tc.second
 			r.want(p.call(req, returns("second", nil)), "", tc.want)
 		}
-		for _, payload := range []any{money{1}, func() {}} {
+		for _, payload := range []any{money{1}, func() {}, []any{money{1}}, map[string]big.Int{"a": *big.NewInt(1)}, map[string]int{"\xff": 1}, struct{ ID string }{"\xfe"}} {
 			got := p.call(idem.Request{Operation: "o", Key: "k", Payload: payload}, returns("ran", nil))
 			equal(r, []any{got.value, idem.DispositionOf(got.err)}, []any{"", idem.DeadLetter})
 		}

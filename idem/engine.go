@@ -30,7 +30,7 @@ type core struct {
 
 	closed   atomic.Bool
 	closing  chan struct{}
-	busy     atomic.Int64  // jobs and outcomes that Close waits for
+	busy     atomic.Int64  // calls, jobs and pending writes, which Close waits for
 	idle     chan struct{} // signalled when busy falls to 0 after Close began
 	closeErr func() error
 }
@@ -70,8 +70,8 @@ func (e *Engine) derive(here place, opts []Option) (*Engine, hooks, error) {
 	return &Engine{e.core, s.policy}, s.hooks, nil
 }
 
-// Close refuses new calls, and waits for background jobs and for outcomes that are still
-// being written. Call it after the server has stopped and before the store is closed.
+// Close refuses new calls, and waits for running work, background jobs and outcomes that are
+// still being written. Call it after the server has stopped and before the store is closed.
 //
 // After the time set by [WithCloseTimeout] it cancels the remaining jobs, gives them one
 // store timeout to end, and returns an error. Keys whose outcome it could not write are
@@ -89,7 +89,8 @@ func (c *core) shutDown() error {
 		}
 	}
 	if unwritten := c.backlog.abandon(); !drained {
-		return fmt.Errorf("idem: Close gave up after %v: %d jobs cancelled, %d outcomes not stored", c.closeTimeout, cancelled, unwritten)
+		return fmt.Errorf("idem: Close gave up after %v: %d jobs cancelled, %d outcomes not stored, %d calls still running",
+			c.closeTimeout, cancelled, unwritten, c.busy.Load())
 	}
 	return nil
 }

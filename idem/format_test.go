@@ -89,7 +89,11 @@ func TestFieldsOfALaterReleaseAreSkippedAndItsFlagsAreNot(t *testing.T) {
 	golden := goldenRecords[1]
 	body := must(hex.DecodeString(golden.hex))
 	body = body[:len(body)-crc32.Size]
-	same(t, decoded(t, withChecksum(append(bytes.Clone(body), 0x80, 0x01, 2, 'h', 'i'))), golden.rec)
+	golden.rec.later = []byte{0x80, 0x01, 2, 'h', 'i'}
+	extended := withChecksum(append(bytes.Clone(body), golden.rec.later...))
+	same(t, decoded(t, extended), golden.rec)
+	kept := standIn(&sighting{rec: golden.rec})
+	same(t, decoded(t, kept.encode(nil)).later, golden.rec.later)
 
 	for at, value := range map[int]byte{0: 2, 1: 7, 2: 7, 3: 0x10} {
 		later := bytes.Clone(body)

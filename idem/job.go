@@ -71,17 +71,13 @@ func (j *jobs) add(c *Claim) bool {
 		j.claims = make(map[*Claim]struct{})
 	}
 	j.claims[c] = struct{}{}
-	c.engine.enter()
 	return true
 }
 
 func (j *jobs) remove(c *Claim) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if _, has := j.claims[c]; has {
-		delete(j.claims, c)
-		c.engine.leave()
-	}
+	delete(j.claims, c)
 }
 
 // cancel ends the context of every job, and returns how many there are.

@@ -19,8 +19,9 @@ type lease struct {
 	penTaken bool
 	penFree  sync.Cond
 
-	timer     *leaseTimer // nil while no lease is held
-	fuse      *time.Timer // cancels the work if renewals fail; lit at the first renewal
+	holder    *workContext // whom the lease is for
+	timer     *leaseTimer  // nil while no lease is held
+	fuse      *time.Timer  // cancels the work if renewals fail; lit at the first renewal
 	started   time.Time
 	safeUntil time.Time // by when the work must stop unless a renewal succeeds
 }
@@ -63,7 +64,7 @@ func (c *Claim) allowsTakeover(rec *record) bool {
 	return c.recover != nil || c.engine.policy.rerun && !rec.irreversible()
 }
 
-func (c *Claim) startLease() {
+func (c *Claim) startLease(holder *workContext) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t, _ := c.engine.timers.Get().(*leaseTimer)
@@ -76,7 +77,7 @@ func (c *Claim) startLease() {
 		})
 	}
 	t.claim.Store(c)
-	c.timer, c.leased = t, true
+	c.holder, c.timer, c.leased = holder, t, true
 	c.schedule(c.started.Add(c.engine.policy.lease / 3))
 }
 
@@ -118,7 +119,7 @@ func (c *Claim) extend(flags uint8) error {
 		return ErrNoAttempt
 	}
 	c.penTaken = true
-	rec := c.rec
+	rec, holder := c.rec, c.holder
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
@@ -135,7 +136,7 @@ func (c *Claim) extend(flags uint8) error {
 		return nil
 	case errors.Is(err, ErrLeaseLost):
 		c.reportLost(&seen)
-		c.Cancel(err)
+		holder.end(err)
 		return err
 	default:
 		c.log(slog.LevelWarn, "the lease could not be renewed", &rec, "store_unavailable", err)
@@ -151,14 +152,14 @@ func (c *Claim) renew(t *leaseTimer) {
 		c.mu.Unlock()
 		return
 	}
-	rec, overdue := c.rec, now.Sub(c.started) >= p.runLimit
+	rec, holder, overdue := c.rec, c.holder, now.Sub(c.started) >= p.runLimit
 	if c.fuse == nil && !overdue {
 		c.fuse = time.AfterFunc(c.safeUntil.Sub(now), c.checkFuse)
 	}
 	c.mu.Unlock()
 	if overdue {
 		c.log(slog.LevelWarn, "the work reached its run limit; it is cancelled and its lease will lapse", &rec, "run_limit", nil)
-		c.Cancel(errRunLimit)
+		holder.end(errRunLimit)
 		return
 	}
 
@@ -179,7 +180,7 @@ func (c *Claim) renew(t *leaseTimer) {
 // checkFuse cancels the work shortly before someone else could take its key over.
 func (c *Claim) checkFuse() {
 	c.mu.Lock()
-	rec, left, lit := c.rec, time.Until(c.safeUntil), c.fuse != nil
+	rec, holder, left, lit := c.rec, c.holder, time.Until(c.safeUntil), c.fuse != nil
 	if lit && left > 0 {
 		c.fuse.Reset(left)
 	}
@@ -187,6 +188,6 @@ func (c *Claim) checkFuse() {
 	if lit && left <= 0 {
 		c.log(slog.LevelError, "the lease is about to lapse, so the work is cancelled", &rec, "lease_lost", nil)
 		c.observeLost(&rec)
-		c.Cancel(ErrLeaseLost)
+		holder.end(ErrLeaseLost)
 	}
 }

@@ -141,3 +141,13 @@ func TestAVanishedRecordIsPutBack(t *testing.T) {
 		r.want(r.process().retry(), "first", nil)
 	})
 }
+
+func TestSuccessIsPutBackOverTheRecordThatItClaimedFrom(t *testing.T) {
+	simulate(t, func(r *rig) {
+		p := r.process()
+		p.do(returns("", errWork))
+		before := r.raw()
+		p.do(func(context.Context) (string, error) { r.overwrite(before); return "paid", nil })
+		r.want(p.retry(), "paid", nil)
+	})
+}

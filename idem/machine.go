@@ -45,7 +45,9 @@ func (e *Engine) Begin(ctx context.Context, call Call) (*Claim, Result, error) {
 	if err := call.ID.check(); err != nil {
 		return nil, Result{}, err
 	}
+	e.enter() // until c.end
 	if err := e.admit(ctx); err != nil {
+		e.leave()
 		return nil, Result{}, err
 	}
 	c := e.newClaim(ctx, &call)
@@ -54,7 +56,7 @@ func (e *Engine) Begin(ctx context.Context, call Call) (*Claim, Result, error) {
 	// A token must exist, and a duplicate must not take a job slot, so those are read first.
 	var seen sighting
 	var err error
-	if c.token || c.background {
+	if c.token || c.background || e.backlog.size.Load() >= waryBacklog {
 		err = c.look(c.parent, &seen)
 	}
 	if err == nil {
@@ -65,7 +67,7 @@ func (e *Engine) Begin(ctx context.Context, call Call) (*Claim, Result, error) {
 	}
 	if err == nil && c.running {
 		c.log(slog.LevelDebug, "key claimed", &c.rec, "claimed", nil)
-		c.startLease()
+		c.startLease(&c.work)
 		return c, Result{}, nil
 	}
 
@@ -146,7 +148,9 @@ func (c *Claim) advance(seen *sighting) error {
 }
 
 func (c *Claim) look(ctx context.Context, seen *sighting) error {
-	return c.engine.get(sooner(ctx, c.storeContext()), c.key, seen)
+	ctx, cancel := sooner(ctx, c.storeContext())
+	defer cancel()
+	return c.engine.get(ctx, c.key, seen)
 }
 
 // start claims the key for the attempt after the one in seen.
@@ -173,14 +177,16 @@ func (c *Claim) runRecovery(seen *sighting) error {
 	}
 	c.reportUnknown(&c.prior, "recovering an unknown outcome", "recovering")
 
-	c.startLease()
+	hook := &workContext{claim: c}
+	defer hook.end(nil)
+	c.startLease(hook)
 	answered := false
 	defer func() {
 		if !answered { // the hook panicked
 			c.Finish(Result{State: StateUnknown})
 		}
 	}()
-	res, err := c.recover(c.Context())
+	res, err := c.recover(hook)
 	answered = true
 
 	if err == nil && res.State == StateRetryable {

@@ -19,6 +19,7 @@ func (c *Claim) serves(call *Call) bool {
 func (e *Engine) beginInside(ctx context.Context, outer *Claim, call Call) (*Claim, Result, error) {
 	// As long as the outer record can lead to a rerun, the inner one must be there to answer it.
 	inner, p := *e, &outer.engine.policy
+	inner.policy.hold = inner.policy.holdPeriod()
 	inner.policy.retention = max(inner.policy.retention, p.runLimit+p.lease+max(p.retention, p.holdPeriod()))
 	claim, res, err := inner.Begin(ctx, call)
 	refused, _ := errors.AsType[*refusal](err)

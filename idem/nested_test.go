@@ -80,6 +80,19 @@ func TestAClientsKeyStaysApartWhenItIsGuardedAgain(t *testing.T) {
 		defer claim.Finish(idem.Result{State: idem.StateSuccess})
 		attempt, _ := idem.AttemptFrom(claim.Context())
 		r.want(p.call(attempt.Request, returns("client", nil)), "client", nil)
+		r.want(p.call(attempt.Request, returns("no token", nil), idem.WithSubmitToken()), "", idem.ErrTokenInvalid)
 		r.want(p.do(returns("message", nil)), "message", nil)
+	})
+}
+
+func TestALongOuterRetentionKeepsTheInnerGuard(t *testing.T) {
+	simulate(t, func(r *rig) {
+		inner := r.process()
+		first := r.process(idem.WithPrefix("front"), idem.WithRetention(7*365*24*time.Hour)).begin(func(ctx context.Context) (string, error) {
+			return idem.Do(ctx, inner.Engine, order, takes(5*time.Second, "first", nil))
+		})
+		time.Sleep(time.Second)
+		r.want(inner.retry(), "", idem.ErrInProgress)
+		r.want(first(), "first", nil)
 	})
 }

@@ -9,7 +9,8 @@ import (
 // Its methods are called concurrently and on the request's path, and must not block.
 type Observer interface {
 	// Begin is called when a call with a valid id reaches the state machine. The context that it
-	// returns is the parent of the work's, and comes back with each of the call's events.
+	// returns is the parent of the work's, and comes back with the call's events until
+	// EventEnd. Writes that go on in the background have a context without values.
 	Begin(ctx context.Context, id ID) context.Context
 
 	// Observe is called for each event.

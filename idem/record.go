@@ -19,7 +19,7 @@ import (
 //	CRC-32C of all the above                                    4 bytes, big-endian
 //
 // A reader skips fields whose tag it does not know, so that a later release can add
-// some during a rolling deploy. What an older reader must not overlook goes into a new
+// some during a rolling deploy; it keeps them until a new attempt starts. What an older reader must not overlook goes into a new
 // flag, state or version, all of which make it refuse the record.
 type record struct {
 	state       State
@@ -33,6 +33,7 @@ type record struct {
 	behalf      ownerID       // whose attempt this describes, if not the owner's
 	value       []byte        // the packed result; nil if it was not kept
 	summary     []byte
+	later       []byte // fields of a later release, which a stand-in passes on
 
 	// ends is not stored. It is when the record should expire, by the local clock, and only
 	// ever sets a time to live: it never decides who owns a key.
@@ -105,11 +106,12 @@ func (r *record) encode(b []byte) []byte {
 	if r.summary != nil {
 		b = appendField(b, tagSummary, r.summary)
 	}
+	b = append(b, r.later...)
 	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
 
-func appendField(b []byte, tag byte, data []byte) []byte {
-	return append(binary.AppendUvarint(append(b, tag), uint64(len(data))), data...)
+func appendField(b []byte, tag uint64, data []byte) []byte {
+	return append(binary.AppendUvarint(binary.AppendUvarint(b, tag), uint64(len(data))), data...)
 }
 
 // decode fills the zero record r, whose value and summary then alias b.
@@ -162,6 +164,8 @@ func (r *record) setField(tag uint64, data []byte) bool {
 		r.value = data
 	case tagSummary:
 		r.summary = data
+	default:
+		r.later = appendField(r.later, tag, data)
 	}
 	return true
 }

@@ -67,9 +67,6 @@ func (c *Claim) dismiss(seen *sighting, err error) {
 		c.log(slog.LevelDebug, "request refused", rec, outcome, nil)
 	}
 	c.observe(EventEnd, rec, outcome)
-	if c.leased { // the recover hook had a context
-		c.Cancel(nil)
-	}
 	c.end()
 }
 
@@ -103,7 +100,8 @@ func (c *Claim) reportUnknown(rec *record, msg, outcome string) {
 }
 
 func (c *Claim) reportLost(seen *sighting) {
-	if !c.running { // a recovery gives way to the first owner, as it should
+	// A recovery gives way to the first owner, and an unknown ending to those who act on it.
+	if !c.running || seen.rec.behalf == c.owner && !seen.rec.state.done() {
 		return
 	}
 	c.log(slog.LevelError, "the key was taken over, so this attempt's outcome is not stored", &seen.rec, "lease_lost", seen.err)

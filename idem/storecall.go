@@ -43,14 +43,15 @@ func (c *core) bounded(ctx context.Context, s *storeContext) context.Context {
 	return s
 }
 
-// sooner returns caller if its deadline comes before that of bounded.
-func sooner(caller, bounded context.Context) context.Context {
+// sooner gives bounded the deadline of caller, if that comes first, but not its cancellation.
+func sooner(caller, bounded context.Context) (context.Context, context.CancelFunc) {
 	if own, ok := caller.Deadline(); ok {
 		if limit, _ := bounded.Deadline(); own.Before(limit) {
-			return caller
+			ctx, cancel := context.WithDeadline(context.Background(), own)
+			return &storeContext{ctx, bounded}, cancel
 		}
 	}
-	return bounded
+	return bounded, func() {}
 }
 
 // A sighting is what the store was seen to hold under a key.

@@ -140,3 +140,40 @@ func TestARecoveryThatBreaksOffLeavesTheKeyUnknown(t *testing.T) {
 		r.wantRuns(1)
 	})
 }
+
+func TestAnAttemptAfterALostRecoveryHasALiveContext(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.process()
+		first := a.begin(takes(lease+5*time.Second, "", errWork))
+		a.set(down)
+		time.Sleep(lease)
+		second := r.process().begin(func(ctx context.Context) (string, error) { return "second", ctx.Err() }, verdict("", idem.CannotTell, nil, lease))
+		a.set(nil)
+		first()
+		r.want(second(), "second", nil)
+	})
+}
+
+func TestAResentUnknownDoesNotUndoARelease(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, b := r.process(), r.process()
+		a.once(nil, loseReply)
+		a.do(returns("", idem.Unknown(errWork)))
+		r.check(b.Resolve(r.Context(), r.status(), idem.Result{State: idem.StateRetryable}))
+		r.check(a.Close())
+		r.want(b.retry(), "second", nil)
+	})
+}
+
+func TestARecoveryDoesNotUndoAWithdrawal(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.process()
+		a.once(loseReply)
+		a.set(down)
+		r.want(a.do(returns("first", nil)), "", idem.ErrStoreUnavailable)
+		time.Sleep(lease)
+		second := r.process().begin(returns("second", nil), verdict("", idem.CannotTell, nil, 5*time.Second))
+		a.set(nil)
+		r.want(second(), "second", nil)
+	})
+}
