@@ -1,7 +1,7 @@
 GOLANGCI_LINT ?= golangci-lint
 MODULES := . e2e bench
 
-.PHONY: help test race e2e lint fuzz faults bench
+.PHONY: help test race e2e lint fuzz faults bench soak
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile
@@ -13,7 +13,7 @@ race: ## the same under the race detector
 	go test -race -timeout 30m ./...
 
 e2e: ## browser, broker, outside clients, and a short run of the fault harness
-	cd e2e && go test -p 1 -timeout 30m ./...
+	cd e2e && go test -count 1 -p 1 -timeout 30m ./...
 	cd bench && go test ./...
 
 lint: ## compiler, go vet and golangci-lint on every module
@@ -22,3 +22,9 @@ lint: ## compiler, go vet and golangci-lint on every module
 fuzz: ## each fuzz target for 20 seconds
 	set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' idem | while IFS=': ' read -r file _ target; do \
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime 20s "./$$(dirname $$file)"; done
+
+bench: ## every table of docs/performance.md but the soak; TABLES is a regular expression
+	cd bench && go test -run '^$$' -bench '^Benchmark$$/$(TABLES)' -benchtime 1x -timeout 2h
+
+soak: ## ten minutes of steady load on every store
+	cd bench && go test -run '^$$' -bench Soak -benchtime 1x -timeout 20m

@@ -81,6 +81,7 @@ func TestEveryPublicPackageHasADocCommentAndAnExample(t *testing.T) {
 			packages[path.Dir(name)] += "\n" + code
 		}
 	}
+	delete(packages, "adapters") // only the tests that span them
 	for dir, code := range packages {
 		for _, want := range []string{"\n// Package ", "\nfunc Example"} {
 			if !strings.Contains(code, want) {
