@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	// A claim still yields to the record that it finds, but any later write replaces another owner's.
-	withoutFencing = mutation{"claim.go", "return found.state == StateNone && !rec.state.open()", "return true"}
+	// A claim still yields to the record that it finds, but every later write replaces whatever is there.
+	withoutFencing = mutation{"claim.go", "case seen.value == nil:", "case true:"}
 	withoutRenewal = mutation{"lease.go", "c.extend(0)", "error(nil)"}
 )
 
