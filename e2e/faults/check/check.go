@@ -152,7 +152,7 @@ func (k *key) add(e *ledger.Event) {
 	case ledger.Return:
 		k.OpenCalls--
 		for _, c := range k.calls {
-			if c.Request == e.Request && c.Seq == e.Seq {
+			if c.Server == e.Server && c.Seq == e.Seq {
 				c.ret = e
 			}
 		}

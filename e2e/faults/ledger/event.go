@@ -34,7 +34,7 @@ type Event struct {
 
 	// The HTTP request that the event belongs to.
 	Subject string `json:"subject,omitzero"` // its scope and key
-	Request int64  `json:"request,omitzero"` // unique in the run
+	Request int64  `json:"request,omitzero"` // unique in the run; 0 for a write in the background
 	Variant int    `json:"variant,omitzero"` // which of the bodies sent with that key it has
 
 	// Start: what the SDK told the handler.
@@ -51,7 +51,7 @@ type Event struct {
 
 	// Call and Return. Values appear as hashes, with 0 for none. A read has no Value, and a
 	// write with no Old is a PutIfAbsent.
-	Seq     int64  `json:"seq,omitzero"` // with Request, pairs a call with its return
+	Seq     int64  `json:"seq,omitzero"` // with Server, pairs a call with its return
 	Old     uint64 `json:"old,omitzero"`
 	Value   uint64 `json:"value,omitzero"`
 	Applied bool   `json:"applied,omitzero"`

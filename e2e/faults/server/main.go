@@ -41,7 +41,9 @@ func serve(config app.Config) error {
 	if config.Rerun {
 		opts = append(opts, idem.WithRerun())
 	}
-	engine, err := idem.New(&recordedStore{store: store, book: book}, opts...)
+	recorded := &recordedStore{store: store, book: book, name: config.Name}
+	recorded.seq.Store(ledger.Now().Microseconds()) // past the numbers of this server's earlier processes
+	engine, err := idem.New(recorded, opts...)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -30,10 +31,9 @@ func identify(server string, next http.Handler) http.Handler {
 	})
 }
 
-// event returns an event of the request that ctx belongs to. The engine keeps a request's
-// values in all its store calls, those in the background too.
+// event returns an event of the request that ctx belongs to, if any.
 func event(ctx context.Context, kind ledger.Kind) ledger.Event {
-	e := ctx.Value(identityKey{}).(ledger.Event)
+	e, _ := ctx.Value(identityKey{}).(ledger.Event)
 	e.Kind = kind
 	return e
 }
@@ -43,23 +43,27 @@ func event(ctx context.Context, kind ledger.Kind) ledger.Event {
 type recordedStore struct {
 	store idem.Store
 	book  *ledger.Writer
+	name  string // of the server
 	seq   atomic.Int64
 }
 
-func (s *recordedStore) record(ctx context.Context, old, value []byte, do func() (bool, []byte, error)) (bool, []byte, error) {
-	call, ret := event(ctx, ledger.Call), event(ctx, ledger.Return)
-	call.Seq, call.Old, call.Value = s.seq.Add(1), hash(old), hash(value)
+func (s *recordedStore) record(ctx context.Context, key string, old, value []byte, do func() (bool, []byte, error)) (bool, []byte, error) {
+	// A write in the background has no request to tell whose it is. Store keys end in scope and key.
+	call, parts := event(ctx, ledger.Call), strings.Split(key, ":")
+	call.Server, call.Subject, call.Seq = s.name, app.Subject(parts[len(parts)-2], parts[len(parts)-1]), s.seq.Add(1)
+	ret := call
+	call.Old, call.Value = hash(old), hash(value)
 	s.book.Add(call)
 	applied, current, err := do()
 	if err == nil {
-		ret.Seq, ret.Applied, ret.Current = call.Seq, applied, hash(current)
+		ret.Kind, ret.Applied, ret.Current = ledger.Return, applied, hash(current)
 		s.book.Add(ret)
 	}
 	return applied, current, err
 }
 
 func (s *recordedStore) Get(ctx context.Context, key string) (value []byte, life time.Duration, err error) {
-	_, value, err = s.record(ctx, nil, nil, func() (_ bool, value []byte, err error) {
+	_, value, err = s.record(ctx, key, nil, nil, func() (_ bool, value []byte, err error) {
 		value, life, err = s.store.Get(ctx, key)
 		return false, value, err
 	})
@@ -67,11 +71,11 @@ func (s *recordedStore) Get(ctx context.Context, key string) (value []byte, life
 }
 
 func (s *recordedStore) PutIfAbsent(ctx context.Context, key string, value []byte, ttl time.Duration) (bool, []byte, error) {
-	return s.record(ctx, nil, value, func() (bool, []byte, error) { return s.store.PutIfAbsent(ctx, key, value, ttl) })
+	return s.record(ctx, key, nil, value, func() (bool, []byte, error) { return s.store.PutIfAbsent(ctx, key, value, ttl) })
 }
 
 func (s *recordedStore) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, []byte, error) {
-	return s.record(ctx, old, value, func() (bool, []byte, error) { return s.store.Swap(ctx, key, old, value, ttl) })
+	return s.record(ctx, key, old, value, func() (bool, []byte, error) { return s.store.Swap(ctx, key, old, value, ttl) })
 }
 
 func (s *recordedStore) DeleteIfEqual(context.Context, string, []byte) (bool, []byte, error) {
