@@ -180,7 +180,7 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 	}
 	started := r.status != 0 || r.streaming
 	if n.job != nil && !r.failed && n.err == nil && !r.rendered && r.status < http.StatusBadRequest {
-		r.claim.Go(c.jobResult(n.job, c.copied, n.reference))
+		r.claim.Go(c.jobResult(r.claim, n.job, c.copied, n.reference))
 		if !started {
 			c.send(c.accepted())
 		}

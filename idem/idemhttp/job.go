@@ -9,7 +9,7 @@ import (
 )
 
 // jobResult returns the work that runs job and says how it ended.
-func (r *route) jobResult(job func(context.Context) (Response, error), req *Request, reference string) func(context.Context) idem.Result {
+func (r *route) jobResult(claim *idem.Claim, job func(context.Context) (Response, error), req *Request, reference string) func(context.Context) idem.Result {
 	return func(parent context.Context) idem.Result {
 		ctx := &notedContext{Context: parent, notes: notes{reference: reference}}
 		resp, err := job(ctx)
@@ -18,7 +18,14 @@ func (r *route) jobResult(job func(context.Context) (Response, error), req *Requ
 		}
 		switch n := ctx.read(); {
 		case n.err == nil:
-			return r.resultOf(resp, r.classified(req, cmp.Or(resp.Status, http.StatusOK), resp.edits(), resp.Body), n.reference)
+			state := idem.StateNone
+			defer func() {
+				if state == idem.StateNone { // the classifier panicked, which is no failure of the job
+					claim.Finish(idem.Result{State: idem.StateUnknown})
+				}
+			}()
+			state = r.classified(req, cmp.Or(resp.Status, http.StatusOK), resp.edits(), resp.Body)
+			return r.resultOf(resp, state, n.reference)
 		case resp.Status == 0:
 			return failure(n.err)
 		default:

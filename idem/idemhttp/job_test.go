@@ -131,3 +131,13 @@ func TestEndpointsRefuse(t *testing.T) {
 	}
 	expect(t, idemhttp.StatusHandler(engine, idemhttp.Public), statusOf("a&key=b"), "400 key_invalid")
 }
+
+func TestClassifierThatPanicsAfterAJobDoesNotFreeTheKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := guarded(t, startsJob(t, idemhttp.Response{}, nil), idemhttp.WithBackground("/status"),
+			idemhttp.WithClassifier(func(*idemhttp.Request, idemhttp.Response) idem.State { panic("bug") }))
+		expect(t, h, request("k", ""), accepted)
+		time.Sleep(2 * time.Minute)
+		expect(t, h, request("k", ""), "409 outcome_unknown")
+	})
+}
