@@ -173,6 +173,10 @@ func TestMultipartCountsByMeaning(t *testing.T) {
 	c.same(asUpload(t0, t1, file, doc), asUpload(t1, doc, t0, file))
 	c.same(parts("mixed", "a", title, file), parts("mixed", "b", title, file))
 	c.distinct(parts("mixed", "a", file, title))
+	// A parsed form has only the name and the decoded value of a plain field.
+	c.same(asUpload(title, part(`name="doc"`, "hello")), asUpload(title, part(`name="doc"; filename=""`, "hello")),
+		asUpload(title, part(`name="doc"`, "hello", "Content-Type: application/json")),
+		asUpload(title, part(`name="doc"`, "hell=6F", "Content-Transfer-Encoding: quoted-printable")))
 
 	for _, other := range []string{
 		part(`name="doc"; filename="a.txt"`, "hellO", "Content-Type: text/plain"),
@@ -186,12 +190,8 @@ func TestMultipartCountsByMeaning(t *testing.T) {
 		part(`name="doc"; filename="x\\a.txt"`, "hello"),
 		part(`name="doc"; filename="a.txt"; filename*=latin1''%e9`, "hello"),
 		part(`name="doc"; filename="a.txt"; filename*=latin1''%e8`, "hello"),
-		part(`name="doc"; filename=""`, "hello"),
-		part(`name="doc"`, "hello"),
 		part(`name="Doc"`, "hello"),
-		part(`name="doc"`, "hello", "Content-Type: application/json"),
 		part(`name="doc"`, "hell=6F"),
-		part(`name="doc"`, "hell=6F", "Content-Transfer-Encoding: quoted-printable"),
 		"\r\nno name", "\r\nno name either",
 	} {
 		c.distinct(asUpload(title, other))

@@ -17,6 +17,9 @@ import (
 // files. Binders get parts from a map, so they see no other order, and fasthttp
 // writes the body out again from that map before we see it. In other multipart
 // types all order counts.
+//
+// A form's parts are read as [multipart.Reader.ReadForm] reads them, since that
+// is all that is left of them on fasthttp or behind middleware that parses forms.
 func (e *encoder) multipart(media mediaType, body []byte, only *selection) bool {
 	// The reader takes a body that breaks off in a part's headers for complete.
 	if bytes.LastIndex(body, []byte("--"+media.boundary+"--")) < 0 {
@@ -25,9 +28,12 @@ func (e *encoder) multipart(media mediaType, body []byte, only *selection) bool 
 	start := len(e.buf)
 	parts := multipart.NewReader(bytes.NewReader(body), media.boundary)
 	content, chunk := sha256.New(), make([]byte, 4096)
+	next := parts.NextRawPart // not every reader decodes quoted-printable
+	if media.name == formDataType {
+		next = parts.NextPart
+	}
 	for {
-		// Raw, as not every reader decodes quoted-printable.
-		part, err := parts.NextRawPart()
+		part, err := next()
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body that broke off
 			break
 		}
@@ -51,7 +57,11 @@ func (e *encoder) multipart(media mediaType, body []byte, only *selection) bool 
 			}
 		}
 		key := e.since(from)
-		e.partHeader(part, media.name == formDataType && !isFile)
+		if media.name == formDataType && !isFile && part.FormName() != "" {
+			e.fieldHeader(part.FormName())
+		} else {
+			e.partHeader(part)
+		}
 		e.buf = content.Sum(e.buf)
 		e.members = append(e.members, member{key: key, text: e.since(key.to)})
 	}
@@ -60,11 +70,16 @@ func (e *encoder) multipart(media mediaType, body []byte, only *selection) bool 
 	return true
 }
 
-func (e *encoder) partHeader(part *multipart.Part, isField bool) {
+// fieldHeader is partHeader for a plain field, of whose header only the name counts.
+func (e *encoder) fieldHeader(name string) {
+	e.count(1)
+	e.text("Content-Disposition")
+	e.count(1)
+	e.disposition("form-data", map[string]string{"name": name})
+}
+
+func (e *encoder) partHeader(part *multipart.Part) {
 	names := slices.Sorted(maps.Keys(part.Header))
-	if isField {
-		names = slices.DeleteFunc(names, func(name string) bool { return isDefault(name, part.Header[name]) })
-	}
 	e.count(len(names))
 	for _, name := range names {
 		e.text(name)
@@ -81,9 +96,7 @@ func (e *encoder) headerValue(name, value string) {
 	if name == "Content-Disposition" {
 		if params, ok := parseParams(value); ok {
 			disposition, _, _ := strings.Cut(value, ";")
-			e.tag(tagForm)
-			e.text(strings.ToLower(strings.TrimSpace(disposition)))
-			e.params(params)
+			e.disposition(strings.ToLower(strings.TrimSpace(disposition)), params)
 			return
 		}
 	}
@@ -91,20 +104,8 @@ func (e *encoder) headerValue(name, value string) {
 	e.text(value)
 }
 
-// isDefault reports whether a header of a plain field says only what holds
-// without it. Some clients send these, and fasthttp drops them.
-func isDefault(name string, values []string) bool {
-	if len(values) != 1 {
-		return false
-	}
-	switch name {
-	case "Content-Length":
-		return true
-	case "Content-Type":
-		media := parseMediaType(values[0])
-		return media.name == "text/plain" && len(media.params) == 0
-	case "Content-Transfer-Encoding":
-		return slices.Contains([]string{"7bit", "8bit", "binary"}, strings.ToLower(values[0]))
-	}
-	return false
+func (e *encoder) disposition(kind string, params map[string]string) {
+	e.tag(tagForm)
+	e.text(kind)
+	e.params(params)
 }
