@@ -70,6 +70,10 @@ func TestEveryAdapterReplaysEveryOther(t *testing.T) {
 		{"/form", "application/x-www-form-urlencoded", "b=2&a=1&a=0"},
 		{"/upload", "multipart/form-data; boundary=X", "--X\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.txt\"\r\n" +
 			"Content-Type: text/plain\r\n\r\nfile\r\n--X\r\nContent-Disposition: form-data; name=\"note\"\r\n\r\nhello\r\n--X--\r\n"},
+		{"/browser", "multipart/form-data; boundary=X", "--X\r\nContent-Disposition: form-data; name=\"f\"; filename=\"\"\r\n" +
+			"Content-Type: application/octet-stream\r\n\r\n\r\n--X--\r\n"},
+		{"/typed", "multipart/form-data; boundary=X", "--X\r\nContent-Disposition: form-data; name=\"meta\"\r\n" +
+			"Content-Type: application/json\r\n\r\n{}\r\n--X--\r\n"},
 		{"/empty", "", ""},
 	}
 	type response struct {

@@ -24,13 +24,18 @@ func listenFast(t *testing.T, server *fasthttp.Server) (string, *http.Client) {
 	return "http://" + ln.Addr().String(), newClient(t, nil)
 }
 
-func callFast(h fasthttp.RequestHandler, path, key string) answer {
+func serveFast(h fasthttp.RequestHandler, path, key string) *fasthttp.Response {
 	var ctx fasthttp.RequestCtx
 	ctx.Request.Header.SetMethod(http.MethodPost)
 	ctx.Request.SetRequestURI(path)
 	ctx.Request.Header.Set(idemhttp.HeaderKey, key)
 	h(&ctx)
-	return answer{ctx.Response.StatusCode(), string(ctx.Response.Body()), ctx.Response.Header.Peek(idemhttp.HeaderReplayed) != nil}
+	return &ctx.Response
+}
+
+func callFast(h fasthttp.RequestHandler, path, key string) answer {
+	resp := serveFast(h, path, key)
+	return answer{resp.StatusCode(), string(resp.Body()), resp.Header.Peek(idemhttp.HeaderReplayed) != nil}
 }
 
 // fastContext is the part of a conformance.HTTPContext that both versions of fiber share.

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/gofiber/fiber/v3"
 	"github.com/gofiber/fiber/v3/middleware/compress"
@@ -157,4 +159,23 @@ func TestFiberFileIsReplayed(t *testing.T) {
 	url, client := listenFiber(t, f)
 	wantAnswer(t, post(t, client, url+"/orders", "k", nil), answer{200, content, false})
 	wantAnswer(t, post(t, client, url+"/orders", "k", nil), answer{200, content, true})
+}
+
+func TestFiberStreamThatIsReadLateIsStoredAndArrivesWhole(t *testing.T) {
+	for _, c := range []struct{ size, retry int }{{10_000, 200}, {3 << 20, 410}} {
+		synctest.Test(t, func(t *testing.T) {
+			f, content := fiber.New(), strings.Repeat("0123456789", c.size/10)
+			f.Post("/orders", idemfiber.Middleware(newEngine(t), idemhttp.Public), func(c fiber.Ctx) error {
+				return c.SendStream(io.MultiReader(strings.NewReader(content)))
+			})
+			first := serveFast(f.Handler(), "/orders", "k")
+			time.Sleep(time.Minute)
+			if got := callFast(f.Handler(), "/orders", "k"); got.Status != c.retry || got.Replayed && got.Body != content {
+				t.Errorf("the retry got %d with %d bytes, want %d", got.Status, len(got.Body), c.retry)
+			}
+			if got := string(first.Body()); got != content {
+				t.Errorf("the first client got %d bytes, want all %d", len(got), len(content))
+			}
+		})
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -60,6 +61,16 @@ var httpMiddlewareCases = []httpCase{
 		p.wantReplay(p.until(httpRequest{key: "k"}, httpReply.replayed), 201, "order 1")
 		p.wantRuns(1)
 	}},
+	{"TimeoutThenStream", "an attempt ends even if nobody reads the stream that it answers with after its timeout", func(p *httpProbe) {
+		p.startApp(HTTPApp{Timeout: httpTimeout}, func(c HTTPContext, _ int) error {
+			<-c.Context().Done()
+			time.Sleep(50 * time.Millisecond)
+			return c.Stream(201, nil, func(w io.Writer) error { _, err := io.WriteString(w, "order"); return err })
+		})
+		p.send(httpRequest{key: "k"})
+		p.wantRefusal(p.settled(httpRequest{key: "k"}), 410, "result_not_kept")
+		p.wantRuns(1)
+	}},
 	{"TimeoutThenSilence", "a handler that is silent after its timeout leaves an unknown outcome, not an empty 200", func(p *httpProbe) {
 		p.startApp(HTTPApp{Timeout: httpTimeout}, func(c HTTPContext, _ int) error {
 			<-c.Context().Done()
@@ -81,6 +92,9 @@ var httpMiddlewareCases = []httpCase{
 			time.Sleep(50 * time.Millisecond)
 			return c.Error(http.StatusBadGateway, "too late")
 		})
+		if got := p.send(httpRequest{key: "k"}); got.status != http.StatusRequestTimeout && got.status/100 != 5 {
+			p.Fatalf("got %v, want the timeout's answer", got)
+		}
 		p.wantReplay(p.until(httpRequest{key: "k"}, httpReply.replayed), 201, "order 3")
 	}},
 	{"ParsedForm", "forms that outer middleware has parsed are still told apart", func(p *httpProbe) {
@@ -91,9 +105,17 @@ var httpMiddlewareCases = []httpCase{
 		p.wantFirst(form("note=a&x=1"), 201, "a")
 		p.wantReplay(form("x=1&note=a"), 201, "a")
 		p.wantRefusal(form("note=b&x=1"), 422, "key_reused")
-		p.wantFirst(p.send(httpUpload("k", "file", "note", "a")), 201, "a")
-		p.wantReplay(p.send(httpUpload("k", "file", "note", "a")), 201, "a")
-		p.wantRefusal(p.send(httpUpload("k", "File", "note", "a")), 422, "key_reused")
+		for _, chunked := range []bool{false, true} {
+			upload := func(file string) httpReply {
+				r := httpUpload(strconv.FormatBool(chunked), file, "note", "a")
+				r.chunked = chunked
+				return p.send(r)
+			}
+			p.wantFirst(upload("file"), 201, "a")
+			p.wantReplay(upload("file"), 201, "a")
+			p.wantRefusal(upload("File"), 422, "key_reused")
+		}
+		p.wantFirst(p.send(httpRequest{key: "empty", contentType: httpForm, chunked: true}), 201, "")
 	}},
 	{"TwiceAlike", "a request that meets the same guard twice does not conflict with itself", func(p *httpProbe) {
 		p.startApp(HTTPApp{Global: &HTTPGuard{ScopeHeader: httpCaller}}, httpEcho)

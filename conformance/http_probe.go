@@ -68,6 +68,7 @@ func (p *httpProbe) must(err error) {
 type httpRequest struct {
 	method, target, key, body, contentType string
 	header                                 http.Header // a name without values is left out
+	chunked                                bool        // its length is not announced
 }
 
 type httpReply struct {
@@ -96,6 +97,9 @@ func (p *httpProbe) open(ctx context.Context, r httpRequest) (*http.Response, er
 	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodPost), p.url+cmp.Or(r.target, "/orders"), strings.NewReader(r.body))
 	if err != nil {
 		return nil, err
+	}
+	if r.chunked {
+		req.Body, req.ContentLength = io.NopCloser(strings.NewReader(r.body)), -1
 	}
 	req.Header.Set(httpCaller, "ann")
 	req.Header.Set("Accept-Encoding", "identity")

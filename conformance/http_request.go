@@ -100,6 +100,37 @@ var httpRequestCases = []httpCase{
 		p.wantReplay(p.send(httpUpload("k", file, "b", "2", "a", "1", "note", "hello")), 201, "hello")
 		p.wantRefusal(p.send(httpUpload("k", file[1:]+"!", "note", "hello", "a", "1", "b", "2")), 422, "key_reused")
 	}},
+	{"UploadSpelling", "an upload counts by its fields' names and values and by its files, whoever parses it", func(p *httpProbe) {
+		p.start(httpEchoField)
+		upload := func(boundary string, parts ...string) httpRequest {
+			var body strings.Builder
+			for _, part := range parts {
+				fmt.Fprintf(&body, "--%s\r\nContent-Disposition: form-data; %s\r\n", boundary, part)
+			}
+			return httpRequest{key: "k", body: body.String() + "--" + boundary + "--\r\n", contentType: "multipart/form-data; boundary=" + boundary}
+		}
+		const note, noFile = "name=note\r\n\r\n{}", "name=scan\r\n\r\n"
+		p.wantFirst(p.send(upload("*****", note, noFile)), 201, "{}")
+		for _, same := range []httpRequest{
+			upload(strings.Repeat("long", 20), note, noFile),
+			upload("X", note, "name=\"scan\"; filename=\"\"\r\nContent-Type: application/octet-stream\r\n\r\n"), // a browser's empty file input
+			upload("X", "name=note\r\nContent-Type: application/json\r\n\r\n{}", noFile),
+			upload("X", "name=note\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n=7B}", noFile),
+		} {
+			for _, same.chunked = range []bool{false, true} {
+				p.wantReplay(p.send(same), 201, "{}")
+			}
+		}
+		p.wantRefusal(p.send(upload("X", note, "name=scan; filename=a\r\n\r\n")), 422, "key_reused")
+	}},
+	{"Chunked", "it does not count whether a body's length was announced, even if it is empty", func(p *httpProbe) {
+		p.start(httpEcho)
+		for _, body := range []string{"", "[1]"} {
+			p.wantFirst(p.send(httpRequest{key: "k" + body, body: body, chunked: true}), 201, body)
+			p.wantReplay(p.send(httpRequest{key: "k" + body, body: body}), 201, body)
+			p.wantRefusal(p.send(httpRequest{key: "k" + body, body: "[2]", chunked: true}), 422, "key_reused")
+		}
+	}},
 	{"RawUpload", "the same bytes always have the same raw fingerprint", func(p *httpProbe) {
 		p.start(httpEchoField, idemhttp.WithRawFingerprint())
 		upload := httpUpload("k", "file", "note", "hello", "a", "1", "b", "2", "c", "3")

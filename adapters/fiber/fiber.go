@@ -33,7 +33,7 @@ func Middleware(engine *idem.Engine, scope func(fiber.Ctx) string, opts ...idemh
 		}
 		x := newExchange(c)
 		err := guard.Serve(c, x)
-		if err != nil && x.Answered {
+		if x.Served(); err != nil && x.Answered {
 			c.Locals(ErrorLocal, err)
 			err = nil
 		}

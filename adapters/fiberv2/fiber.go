@@ -29,7 +29,7 @@ func Middleware(engine *idem.Engine, scope func(*fiber.Ctx) string, opts ...idem
 	return func(c *fiber.Ctx) error {
 		x := newExchange(c)
 		err := guard.Serve(c, x)
-		if err != nil && x.Answered {
+		if x.Served(); err != nil && x.Answered {
 			c.Locals(ErrorLocal, err)
 			err = nil
 		}

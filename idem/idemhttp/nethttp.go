@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/idemkit/idemkit/internal/drained"
 	"github.com/idemkit/idemkit/internal/formbody"
 )
 
@@ -113,14 +114,13 @@ func (x *HTTPExchange) RequestBody(limit int) ([]byte, error) {
 
 	// Outer middleware may have used up the body. What it parsed still tells requests apart.
 	case r.MultipartForm != nil && len(r.MultipartForm.Value)+len(r.MultipartForm.File) > 0:
-		var form bytes.Buffer
 		_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-		err := formbody.Write(&form, r.MultipartForm, params["boundary"])
-		return form.Bytes(), err
+		return formbody.Bytes(r.MultipartForm, params["boundary"])
 	case len(r.PostForm) > 0:
 		return []byte(r.PostForm.Encode()), nil
-	case r.ContentLength > int64(len(body)), closed && r.ContentLength != 0:
-		return nil, errBodyTaken
+	case r.ContentLength > int64(len(body)), closed && r.ContentLength != 0,
+		r.ContentLength < 0 && len(body) == 0 && drained.HadBytes(r.Body):
+		return nil, drained.Err
 	case r.ContentLength < 0: // some clients send nothing in chunks
 		return body, errBodyMaybeTaken
 	}

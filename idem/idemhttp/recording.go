@@ -100,7 +100,8 @@ func (r *Recording) Failed(err error) (render error) {
 // if the adapter is to send what it holds back, and false if the guard has sent another answer.
 //
 // Call it before Run returns or, after [Recording.Stream], once [Guard.Serve] has returned.
-// If the handler panics, the guard calls it.
+// If the handler panics, the guard calls it. Until it is called, the key is in progress and
+// [idem.Engine.Close] waits, so call it even for a stream that the server abandons.
 func (r *Recording) End(body []byte, trailer []Field, whole bool) bool {
 	if r.rendered && r.status == 0 && !r.streaming { // the error handler wrote nothing
 		r.failed = true

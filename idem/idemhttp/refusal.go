@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/idemkit/idemkit/idem"
+	"github.com/idemkit/idemkit/internal/drained"
 )
 
 // The refusals that package idem has no error for.
@@ -19,7 +20,6 @@ var (
 
 var (
 	errUnreadableBody = errors.New("idemhttp: the request body cannot be read")
-	errBodyTaken      = errors.New("idemhttp: the request body has already been read")
 	errBodyMaybeTaken = errors.New("idemhttp: the request body is empty or has already been read")
 	errMisconfigured  = errors.New("idemhttp: the middleware is misconfigured")
 	errMethod         = errors.New("idemhttp: the method is not allowed")
@@ -152,13 +152,13 @@ func (c *call) bodyRefusal(err error) error {
 		return &explained{err, fmt.Sprintf("The request body is over the limit of %d bytes.", c.maxBody)}
 	case errors.Is(err, errBodyMaybeTaken) && !c.bodyTaken.Load():
 		return nil
-	case !errors.Is(err, errBodyTaken) && !errors.Is(err, errBodyMaybeTaken):
+	case !errors.Is(err, drained.Err) && !errors.Is(err, errBodyMaybeTaken):
 		return fmt.Errorf("%w: %w", errUnreadableBody, err)
 	case c.id.Key != "" && (c.scheme == schemeNone || c.scheme == schemeBusiness && c.covered == nil):
 		return nil
 	}
 	c.bodyTaken.Store(true)
-	return c.misconfigured("outer middleware read the request body and did not put it back, so requests cannot be told apart: restore r.Body there")
+	return c.misconfigured("outer middleware read the request body and did not put it back, so requests cannot be told apart: restore it there")
 }
 
 func (c *call) misconfigured(how string) error {

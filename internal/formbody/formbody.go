@@ -3,45 +3,46 @@
 package formbody
 
 import (
-	"io"
+	"bytes"
+	"fmt"
 	"maps"
+	"mime"
 	"mime/multipart"
+	"net/http"
 	"slices"
 )
 
-// Write writes form to w. Equal forms give equal bytes.
-func Write(w io.Writer, form *multipart.Form, boundary string) error {
-	mw := multipart.NewWriter(w)
-	if err := mw.SetBoundary(boundary); err != nil {
-		return err
-	}
+// Bytes returns form as a body. Equal forms give equal bytes. It does without
+// [multipart.Writer], which refuses boundaries that clients send and readers accept, such as "*****".
+func Bytes(form *multipart.Form, boundary string) ([]byte, error) {
+	var body bytes.Buffer
 	for _, name := range slices.Sorted(maps.Keys(form.Value)) {
+		disposition := mime.FormatMediaType("form-data", map[string]string{"name": name})
 		for _, value := range form.Value[name] {
-			if err := mw.WriteField(name, value); err != nil {
-				return err
-			}
+			fmt.Fprintf(&body, "--%s\r\nContent-Disposition: %s\r\n\r\n%s\r\n", boundary, disposition, value)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(form.File)) {
 		for _, file := range form.File[name] {
-			if err := writeFile(mw, file); err != nil {
-				return err
+			fmt.Fprintf(&body, "--%s\r\n", boundary)
+			if err := writeFile(&body, file); err != nil {
+				return nil, err
 			}
 		}
 	}
-	return mw.Close()
+	fmt.Fprintf(&body, "--%s--\r\n", boundary)
+	return body.Bytes(), nil
 }
 
-func writeFile(mw *multipart.Writer, file *multipart.FileHeader) error {
-	part, err := mw.CreatePart(file.Header)
-	if err != nil {
-		return err
-	}
+func writeFile(body *bytes.Buffer, file *multipart.FileHeader) error {
 	content, err := file.Open()
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	_, err = io.Copy(part, content)
+	_ = http.Header(file.Header).Write(body) // a Buffer takes everything
+	body.WriteString("\r\n")
+	_, err = body.ReadFrom(content)
+	body.WriteString("\r\n")
 	return err
 }

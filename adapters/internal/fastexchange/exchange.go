@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/idemkit/idemkit/idem/idemhttp"
+	"github.com/idemkit/idemkit/internal/drained"
 	"github.com/idemkit/idemkit/internal/formbody"
 )
 
@@ -22,6 +23,8 @@ type Exchange struct {
 
 	// Answered is set once the response stands for any error that the handler returned.
 	Answered bool
+
+	stream *stream // the response's, if it has one
 }
 
 func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
@@ -60,9 +63,7 @@ func (x *Exchange) RequestBody(limit int) ([]byte, error) {
 	// Body would write a parsed form out again in the random order of a map.
 	if boundary := req.Header.MultipartFormBoundary(); x.PreParsed && length > 0 && len(boundary) > 0 && len(req.Header.ContentEncoding()) == 0 {
 		if form, err := req.MultipartForm(); err == nil {
-			var body bytes.Buffer
-			err := formbody.Write(&body, form, string(boundary))
-			return body.Bytes(), err
+			return formbody.Bytes(form, string(boundary))
 		}
 	}
 	return req.Body(), nil
@@ -77,13 +78,14 @@ func (x *Exchange) readStream(limit int) (body []byte, err error) {
 	switch {
 	case length > limit || len(body) > limit:
 		err = idemhttp.ErrRequestTooLarge
-	case err == nil && len(body) == 0 && length > 0: // outer middleware has parsed the form
-		var form bytes.Buffer
-		parsed, err := req.MultipartForm()
-		if err == nil {
-			err = formbody.Write(&form, parsed, string(req.Header.MultipartFormBoundary()))
+	case err == nil && len(body) == 0 && length != 0 && len(req.Header.MultipartFormBoundary()) > 0:
+		form, err := req.MultipartForm() // outer middleware has parsed it, or it is malformed
+		if err != nil {
+			return nil, err
 		}
-		return form.Bytes(), err
+		return formbody.Bytes(form, string(req.Header.MultipartFormBoundary()))
+	case err == nil && len(body) == 0 && drained.HadBytes(req.BodyStream()):
+		err = drained.Err
 	case err == nil && len(body) < length:
 		err = io.ErrUnexpectedEOF
 	}
