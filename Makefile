@@ -28,3 +28,6 @@ bench: ## every table of docs/performance.md but the soak; TABLES is a regular e
 
 soak: ## ten minutes of steady load on every store
 	cd bench && go test -run '^$$' -bench Soak -benchtime 1x -timeout 20m
+
+faults: ## the long run of the fault harness, behind docs/guarantees.md
+	cd e2e && go test ./faults -run Promises -long -v -count 1 -timeout 60m

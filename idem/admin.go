@@ -115,6 +115,7 @@ func (e *Engine) List(ctx context.Context, filter Filter) iter.Seq2[Status, erro
 // Resolve settles an unknown outcome. With res in [StateSuccess] or [StateFinal] the work
 // counts as done, and retries get res.Value, or [ErrResultNotKept] if that is nil. With
 // [StateRetryable] the next retry runs the work, so be sure that the first attempt is dead.
+// For an HTTP key, make a result with a value by idemhttp.Response.Result.
 //
 // It returns [ErrInProgress] for a live lease, and [ErrChanged] if the record is no longer
 // the one in status. The new record lives for e's retention.

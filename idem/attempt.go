@@ -9,8 +9,9 @@ import (
 
 // An Attempt describes one run of the work.
 type Attempt struct {
-	// Request is the request being served. Passed to [Do] or [DoTx] on another store, it guards
-	// the same request there. For an HTTP request, Payload is an opaque stand-in for its fingerprint.
+	// Request is the request being served. Passed to idempostgres.DoTx, or to [Do] on another
+	// store, it guards the same request there. For an HTTP request, Payload is an opaque
+	// stand-in for its fingerprint.
 	Request Request
 
 	// Number counts from 1.
@@ -55,8 +56,8 @@ func providerKey(storeKey string, fp Fingerprint) string {
 //
 // The mark is in the store when Irreversible returns nil. After an error, do not take the
 // step: return the error, and the key can be retried. On a route whose key is optional, a
-// request without one gets [ErrNoAttempt]. Inside [DoTx] nothing is stored before the commit,
-// so Irreversible fails there; take such steps outside the transaction.
+// request without one gets [ErrNoAttempt]. Inside idempostgres.DoTx nothing is stored before
+// the commit, so Irreversible fails there; take such steps outside the transaction.
 func Irreversible(ctx context.Context) error {
 	c := claimFrom(ctx)
 	switch {

@@ -61,7 +61,7 @@ func Permanent(err error) error { return mark(err, StateFinal) }
 
 // Unknown marks err as leaving the effect in doubt, as a provider's timeout does. The key
 // is then treated like one whose owner vanished. The error matches [ErrOutcomeUnknown].
-// Unknown(nil) is nil.
+// Unknown(nil) is nil. A recover hook says the same with [CannotTell].
 func Unknown(err error) error { return mark(err, StateUnknown) }
 
 // StateOf returns the state in which work that returns err leaves its key: [StateSuccess]

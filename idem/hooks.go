@@ -25,7 +25,8 @@ type recoverHook[T any] func(context.Context, Attempt) (T, Verdict, error)
 // WithRecover has a retry that finds an unknown outcome ask hook what became of the attempt,
 // for instance by looking up its [Attempt.ProviderKey]. One caller at a time asks; the others
 // get [ErrInProgress]. An error counts as [CannotTell], except that [Done] with a [Permanent]
-// error stores that failure. T is the work's result type. For [Do], [Start] and [DoTx] only.
+// error stores that failure. T is the work's result type. For [Do], [Start] and [DoTx] only;
+// a route takes idemhttp.WithRecover.
 func WithRecover[T any](hook func(ctx context.Context, attempt Attempt) (T, Verdict, error)) Option {
 	return Option{"WithRecover", perCall, func(s *settings) error {
 		s.recover = recoverHook[T](hook)
@@ -40,7 +41,8 @@ type referenceHooks[T any] struct {
 
 // WithReference stores only id(result), and has a replay call load with it. It suits large
 // or sensitive results; a replay then shows the object as it is now. If load fails, so does
-// the replay, and the work is not run again. For [Do], [Start] and [DoTx] only.
+// the replay, and the work is not run again. For [Do], [Start] and [DoTx] only; a route takes
+// idemhttp.WithReference.
 func WithReference[T any](id func(result T) string, load func(ctx context.Context, id string) (T, error)) Option {
 	return Option{"WithReference", perCall, func(s *settings) error {
 		s.reference = referenceHooks[T]{id, load}
@@ -49,7 +51,8 @@ func WithReference[T any](id func(result T) string, load func(ctx context.Contex
 }
 
 // WithSubmitToken makes the request's key a token from [Engine.IssueToken], which the call
-// consumes. Any other key gets [ErrTokenInvalid]. For [Do] and [Start] only.
+// consumes. Any other key gets [ErrTokenInvalid]. For [Do] and [Start] only; a route takes
+// idemhttp.WithSubmitToken.
 func WithSubmitToken() Option {
 	return Option{"WithSubmitToken", forDo, func(s *settings) error { s.token = true; return nil }}
 }

@@ -248,10 +248,10 @@ func (c *Claim) conclude(res Result) record {
 }
 
 // release returns the record that gives the key back. An unknown outcome that c took over
-// is still unknown.
+// is still unknown, unless an inner guard has shown that this request never had the key.
 func (c *Claim) release() record {
 	rec := c.prior
-	if rec.state == StateRetryable {
+	if rec.state == StateRetryable || rec.state == StateUnknown && c.isImpostor() {
 		rec = record{attempt: rec.attempt, previous: StateRetryable}
 		if c.token {
 			rec.state, rec.ends = StateIssued, time.Now().Add(c.engine.policy.tokenLife)

@@ -31,6 +31,11 @@ func (e *Engine) beginInside(ctx context.Context, outer *Claim, call Call) (*Cla
 // inner guard did not accept the key as this request's. An outer store that had forgotten the
 // key would otherwise tie it to an impostor, and refuse the original from then on.
 func (c *Claim) disowned(state State) bool {
+	return state == StateRetryable && c.inner.Load() != nil || state == StateFinal && c.isImpostor()
+}
+
+// isImpostor reports whether the inner guard knows c's key as another request's.
+func (c *Claim) isImpostor() bool {
 	refused := c.inner.Load()
-	return refused != nil && (state == StateRetryable || state == StateFinal && errors.Is(refused, ErrKeyReused))
+	return refused != nil && errors.Is(refused, ErrKeyReused)
 }

@@ -96,3 +96,19 @@ func TestALongOuterRetentionKeepsTheInnerGuard(t *testing.T) {
 		r.want(first(), "first", nil)
 	})
 }
+
+func TestAnImpostorThatCrashedDoesNotLockTheOriginalOut(t *testing.T) {
+	simulate(t, func(r *rig) {
+		front, back := r.process(idem.WithRerun()), r.process(idem.WithPrefix("back"))
+		guarded := func(ctx context.Context) (string, error) {
+			attempt, _ := idem.AttemptFrom(ctx)
+			return idem.Do(ctx, back.Engine, attempt.Request, returns("second", nil))
+		}
+		original := order
+		original.Payload = "the original"
+		back.call(original, returns("first", nil))
+		r.crash()
+		r.want(front.do(guarded), "", idem.ErrKeyReused)
+		r.want(front.call(original, guarded), "first", nil)
+	})
+}

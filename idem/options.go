@@ -161,8 +161,8 @@ func WithoutResult() Option {
 
 // WithRerun lets a retry run work again whose outcome is unknown, unless it had called
 // [Irreversible]. The first attempt may have taken effect, or may even be running still,
-// so use it only where a unique index, [DoTx] or a provider's key stops the second effect.
-// A recover hook takes precedence.
+// so use it only where a unique index, idempostgres.DoTx or a provider's key stops the second
+// effect. A recover hook takes precedence.
 func WithRerun() Option {
 	return Option{"WithRerun", perOperation, func(s *settings) error { s.rerun = true; return nil }}
 }

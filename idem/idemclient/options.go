@@ -29,12 +29,12 @@ var defaults = config{
 
 var headerName = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
 
-// WithHeader names the header that carries the key. The default is
+// WithKeyHeader names the header that carries the key. The default is
 // Idempotency-Key.
-func WithHeader(name string) Option {
+func WithKeyHeader(name string) Option {
 	return func(c *config) error {
 		if !headerName.MatchString(name) {
-			return fmt.Errorf("WithHeader(%q): not a header name; use one such as X-Request-Key", name)
+			return fmt.Errorf("WithKeyHeader(%q): not a header name; use one such as X-Request-Key", name)
 		}
 		c.header = name
 		return nil

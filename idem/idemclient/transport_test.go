@@ -313,7 +313,7 @@ func TestTheCallersKeyIsKept(t *testing.T) {
 	}{
 		{header: http.Header{"Idempotency-Key": {"mine"}}},
 		{header: http.Header{"idempotency-key": {"mine"}}},
-		{header: http.Header{"X-Key": {"mine"}}, opts: []idemclient.Option{idemclient.WithHeader("x-key")}},
+		{header: http.Header{"X-Key": {"mine"}}, opts: []idemclient.Option{idemclient.WithKeyHeader("x-key")}},
 	} {
 		req := order(t.Context())
 		req.Header = tt.header
@@ -408,13 +408,13 @@ func TestBodiesThatFail(t *testing.T) {
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	for want, opt := range map[string]idemclient.Option{
-		`WithHeader("")`:        idemclient.WithHeader(""),
-		`WithHeader("My Key")`:  idemclient.WithHeader("My Key"),
-		"WithAttempts(0)":       idemclient.WithAttempts(0),
-		"WithBackoff(0s, 1s)":   idemclient.WithBackoff(0, time.Second),
-		"WithBackoff(1m0s, 1s)": idemclient.WithBackoff(time.Minute, time.Second),
-		"WithMaxRetryAfter(0s)": idemclient.WithMaxRetryAfter(0),
-		"WithBufferLimit(-1)":   idemclient.WithBufferLimit(-1),
+		`WithKeyHeader("")`:       idemclient.WithKeyHeader(""),
+		`WithKeyHeader("My Key")`: idemclient.WithKeyHeader("My Key"),
+		"WithAttempts(0)":         idemclient.WithAttempts(0),
+		"WithBackoff(0s, 1s)":     idemclient.WithBackoff(0, time.Second),
+		"WithBackoff(1m0s, 1s)":   idemclient.WithBackoff(time.Minute, time.Second),
+		"WithMaxRetryAfter(0s)":   idemclient.WithMaxRetryAfter(0),
+		"WithBufferLimit(-1)":     idemclient.WithBufferLimit(-1),
 	} {
 		if _, err := idemclient.New(nil, opt); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that names %s", err, want)
