@@ -30,4 +30,5 @@ soak: ## ten minutes of steady load on every store
 	cd bench && go test -run '^$$' -bench Soak -benchtime 1x -timeout 20m
 
 faults: ## the long run of the fault harness, behind docs/guarantees.md
-	cd e2e && go test ./faults -run Promises -long -v -count 1 -timeout 60m
+	set -e; cd e2e; for store in go-redis rueidis postgres double; do \
+		go test ./faults -run Promises/$$store -long -v -count 1 -timeout 30m; done

@@ -52,6 +52,7 @@ type Counts struct {
 
 	Duplicates   int // effects beyond a key's first
 	WrongReplays int // answers that are not the first result of their own request
+	NotKept      int // answers that the work is done, but its result is not kept
 	Unknown      int // keys that ended as outcome unknown
 }
 

@@ -170,7 +170,10 @@ func TestTheDoubleDefenceNeedsExactlyOneEffect(t *testing.T) {
 		b.replay(answer)
 	}
 	judge(t, check.Double, map[string]example{
-		"a crash healed":       {func(b *book) { healed(b, 1) }, nil},
+		"a crash healed":     {func(b *book) { healed(b, 1) }, nil},
+		"done, but not kept": {func(b *book) { b.work(1); b.refuse("result_not_kept", 0) }, nil},
+		"not kept, and not done": {func(b *book) { b.begin(1); b.effect(1); b.refuse("result_not_kept", 0) },
+			rules{check.RunsOnce, check.Settles}},
 		"a receipt for no row": {func(b *book) { healed(b, 2) }, rules{check.ExactlyOnce}},
 		"no effect":            {func(b *book) { b.begin(1); b.succeed(1); b.replay(1) }, rules{check.ExactlyOnce}},
 		"two effects":          {func(b *book) { b.work(1); b.work(2); b.replay(1) }, rules{check.ExactlyOnce}},

@@ -62,6 +62,7 @@ const (
 	unavailable = "store_unavailable"
 	unknown     = "outcome_unknown"
 	reused      = "key_reused"
+	notKept     = "result_not_kept"
 )
 
 func (k *key) checkReplies() {
@@ -77,9 +78,21 @@ func (k *key) checkReplies() {
 			}
 		case inProgress, unavailable, unknown:
 		default:
-			k.violate(RunsOnce, "request %d got the refusal %s", reply.Request, reply.Code)
+			if k.rightlyNotKept(reply) {
+				k.NotKept++
+			} else {
+				k.violate(RunsOnce, "request %d got the refusal %s", reply.Request, reply.Code)
+			}
 		}
 	}
+}
+
+// rightlyNotKept reports whether reply says that finished work has no result to replay, where that
+// can be so. Only the double defence cancels a handler, whose response may then be incomplete.
+func (k *key) rightlyNotKept(reply *ledger.Event) bool {
+	return reply.Code == notKept && k.defence == Double && slices.ContainsFunc(k.attempts, func(a *attempt) bool {
+		return a.done() && a.start.Variant == reply.Variant && a.end.At <= reply.At
+	})
 }
 
 // checkResult checks an answer that claims to come from a handler.

@@ -38,6 +38,7 @@ func (k *key) checkSettled() {
 		} else if !k.orphaned(reply) {
 			k.violate(Settles, "the outcome stays unknown, though the record's writer was not killed")
 		}
+	case k.rightlyNotKept(reply):
 	case !slices.ContainsFunc(k.attempts, func(a *attempt) bool { return a.done() && a.end.Body == reply.Body }):
 		k.violate(Settles, "the last answer is %d %s%s", reply.Status, reply.Code, reply.Body)
 	}
