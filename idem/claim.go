@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,13 +31,12 @@ type Claim struct {
 	prior        record // stands for what the key held before the claim
 
 	// Used by one writer at a time: Begin, then whoever holds the pen.
-	last     []byte // the value that the key is believed to hold
-	seq      uint64
-	first    [recordOverhead]byte // backs the first value
-	contexts [2]storeContext      // back the first store calls; never reused, as a store may keep one
-	calls    int
-	txErr    error
-	doubted  bool // the observer has been told of an unknown outcome
+	last    []byte // the value that the key is believed to hold
+	seq     uint64
+	first   [recordOverhead]byte // backs the first value
+	ending  storeContext         // backs the first store call after Begin
+	txErr   error
+	doubted bool // the observer has been told of an unknown outcome
 
 	mu  sync.Mutex
 	rec record // the lease last stored; changed under mu and with the pen
@@ -47,6 +47,20 @@ type Claim struct {
 	lost     atomic.Bool // the observer has been told
 }
 
+var (
+	spareClaims  = sync.Pool{New: func() any { return new(Claim) }}
+	spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
+)
+
+// recycle lets another call use c after a plain replay, of which nothing has kept a part. A
+// second write means that the first may have failed, and a client may still be sending that.
+func (c *Claim) recycle() {
+	if !c.leased && c.seq <= 1 {
+		*c = Claim{}
+		spareClaims.Put(c)
+	}
+}
+
 func (e *Engine) newClaim(ctx context.Context, call *Call) *Claim {
 	// One allocation copies all the strings, which some frameworks reuse.
 	var buf [256]byte
@@ -54,11 +68,10 @@ func (e *Engine) newClaim(ctx context.Context, call *Call) *Claim {
 	keyEnd, methodEnd := len(b), len(b)+len(call.Method)
 	text := string(append(append(b, call.Method...), call.Path...))
 
-	c := &Claim{
-		engine: e, parent: ctx, key: text[:keyEnd], method: text[keyEnd:methodEnd], path: text[methodEnd:],
-		request: call.request, fingerprint: call.Fingerprint, recover: call.Recover,
-		token: call.ID.Kind == KindToken, detach: call.Detach || call.Background, background: call.Background,
-	}
+	c := spareClaims.Get().(*Claim)
+	c.engine, c.parent, c.key, c.method, c.path = e, ctx, text[:keyEnd], text[keyEnd:methodEnd], text[methodEnd:]
+	c.request, c.fingerprint, c.recover = call.request, call.Fingerprint, call.Recover
+	c.token, c.detach, c.background = call.ID.Kind == KindToken, call.Detach || call.Background, call.Background
 	c.penFree.L, c.work.claim = &c.mu, c
 	rand.Read(c.owner[:])
 	if e.observer != nil {
@@ -68,8 +81,8 @@ func (e *Engine) newClaim(ctx context.Context, call *Call) *Claim {
 }
 
 func (c *Claim) storeContext() context.Context {
-	if c.calls++; c.calls <= len(c.contexts) {
-		return c.engine.bounded(c.parent, &c.contexts[c.calls-1])
+	if c.leased && c.ending.Context == nil { // a store may keep a context, so none is used twice
+		return c.engine.bounded(c.parent, &c.ending)
 	}
 	return c.engine.bounded(c.parent, new(storeContext))
 }
@@ -117,9 +130,13 @@ func (c *Claim) contend(seen *sighting, next record) (won bool, err error) {
 func (c *Claim) write(ctx context.Context, rec *record, ttl time.Duration, seen *sighting) error {
 	c.seq++
 	rec.owner, rec.seq = c.owner, c.seq
+	var spare *[]byte
 	buf := c.first[:0]
-	if c.seq > 1 {
-		buf = make([]byte, 0, recordOverhead+len(rec.value)+len(rec.summary))
+	if rec.state.done() {
+		spare = spareBuffers.Get().(*[]byte)
+		buf = slices.Grow((*spare)[:0], recordOverhead+len(rec.value)+len(rec.summary))
+	} else if c.seq > 1 {
+		buf = make([]byte, 0, recordOverhead)
 	}
 	value := rec.encode(buf)
 	for range maxRounds {
@@ -128,7 +145,10 @@ func (c *Claim) write(ctx context.Context, rec *record, ttl time.Duration, seen 
 			return err
 		}
 		if applied {
-			c.last = value
+			if c.last = value; spare != nil { // a result is c's last write
+				*spare, c.last = value, nil
+				spareBuffers.Put(spare)
+			}
 			return nil
 		}
 		if seen.set(current); !c.mayReplace(seen, rec) {

@@ -75,7 +75,9 @@ func (e *Engine) Begin(ctx context.Context, call Call) (*Claim, Result, error) {
 	if err == nil {
 		res, err = e.unpack(c.key, &seen.rec)
 	}
-	c.dismiss(&seen, err)
+	if c.dismiss(&seen, err); err == nil {
+		c.recycle()
+	}
 	return nil, res, err
 }
 
