@@ -107,7 +107,10 @@ func (e *encoder) beginMember(from int) {
 	if all >= utf8.RuneSelf {
 		e.objects[len(e.objects)-1].wide = true
 	}
-	e.members = append(e.members, member{rank: rank, key: key, text: span{from: from}})
+	// Filled in place: copying a struct that was just written field by field stalls the processor.
+	e.members = append(e.members, member{})
+	m := &e.members[len(e.members)-1]
+	m.rank, m.key.from, m.key.to, m.text.from = rank, key.from, key.to, from
 }
 
 // endObject sorts the innermost object. Names that differ only in case keep

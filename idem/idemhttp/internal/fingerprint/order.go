@@ -25,6 +25,9 @@ func (e *encoder) sortExact(members []member) {
 
 // sortFolded sorts by key without regard to case.
 func (e *encoder) sortFolded(members []member) {
+	if sortByRank(members) {
+		return
+	}
 	slices.SortFunc(members, func(a, b member) int {
 		if a.rank != b.rank {
 			return cmp.Compare(a.rank, b.rank)
@@ -32,6 +35,30 @@ func (e *encoder) sortFolded(members []member) {
 		order, _ := compareFolded(e.at(a.key), e.at(b.key))
 		return cmp.Or(order, a.text.from-b.text.from)
 	})
+}
+
+// sortByRank sorts a few members whose ranks all differ, as in most objects, and otherwise
+// changes nothing. It moves each once; a general sort took a fifth of a fingerprint's time.
+func sortByRank(members []member) bool {
+	var sorted [8]member
+	if len(members) > len(sorted) {
+		return false
+	}
+	taken := 0
+	for i := range members {
+		place := 0
+		for j := range members {
+			if members[j].rank < members[i].rank {
+				place++
+			}
+		}
+		sorted[place], taken = members[i], taken|1<<place
+	}
+	if taken != 1<<len(members)-1 {
+		return false
+	}
+	copy(members, sorted[:])
+	return true
 }
 
 // sortGroups keeps members in the order sent where one's key, without regard
