@@ -17,9 +17,10 @@ import (
 
 // conditions are what the subjects in one table have in common.
 type conditions struct {
-	callers int // 64 if 0
-	size    int // of the request and of the response; small if 0
-	records int // stored before the clock starts
+	callers int  // 64 if 0
+	size    int  // of the request and of the response; small if 0
+	records int  // stored before the clock starts
+	once    bool // one round only, as filling the store takes minutes
 	sockets bool
 	replica bool
 	flavor  testserver.Flavor
@@ -62,7 +63,7 @@ func measure(tb testing.TB, c conditions, build subject, length time.Duration) r
 	c.callers, c.size = cmp.Or(c.callers, 64), cmp.Or(c.size, small)
 	limit := min(400_000, 512<<20/c.size) // bounds the store
 	if c.records > 0 {
-		limit = 50_000 // so that the store stays near its stated size
+		limit = 30_000 // so that the store stays near its stated size, and Redis does not double its tables
 	}
 	warm := max(c.records, min(c.callers, limit/4))
 	s := &setup{TB: tb, conditions: c, workload: newWorkload(c.size, warm+limit)}

@@ -68,9 +68,9 @@ func userOf(r *http.Request) string { return r.Header.Get(userHeader) }
 
 func plainBaseline(s *setup) func() caller { return s.viaHTTP(plain(s.redisClient(), s.workload), nil) }
 
-func netHTTP(open backend) subject {
+func netHTTP(open backend, opts ...idemhttp.Option) subject {
 	return func(s *setup) func() caller {
-		return s.viaHTTP(idemhttp.Middleware(s.engine(open), userOf)(s.workload), nil)
+		return s.viaHTTP(idemhttp.Middleware(s.engine(open), userOf, opts...)(s.workload), nil)
 	}
 }
 

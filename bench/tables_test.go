@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	rounds = flag.Int("rounds", 3, "how many times each subject is measured")
-	length = flag.Duration("phase", time.Second, "how long first requests, and then replays, are sent")
+	rounds = flag.Int("rounds", 5, "how many times each subject is measured")
+	length = flag.Duration("phase", 500*time.Millisecond, "how long first requests, and then replays, are sent")
 	only   = flag.String("rows", "", "measure only the rows that match this regular expression")
 )
 
@@ -33,6 +33,7 @@ type table struct {
 func tables() []table {
 	onRedis := []row{{"plain", plainBaseline}, {"go-redis", netHTTP(onGoRedis)}, {"rueidis", netHTTP(onRueidis)}}
 	others := []row{{"memory", netHTTP(onMemory)}, {"bolt", netHTTP(onBolt)}, {"postgres", netHTTP(onPostgres)}}
+	raw := row{"go-redis, raw fingerprint", netHTTP(onGoRedis, idemhttp.WithRawFingerprint())}
 	stores := slices.Concat(onRedis, others)
 	fibers := []row{{"Fiber's own", fibersOwnOnRedis}, {"fiber, go-redis", viaFiber(onGoRedis)}, {"fiber, rueidis", viaFiber(onRueidis)}}
 	interfaces := func(open backend) []row {
@@ -42,7 +43,7 @@ func tables() []table {
 		}
 	}
 	return []table{
-		{"redis", conditions{}, onRedis},
+		{"redis", conditions{}, slices.Concat(onRedis, []row{raw})},
 		{"fiber-redis", conditions{}, fibers},
 		{"fiber-memory", conditions{}, []row{{"Fiber's own", fibersOwnOnMemory}, {"fiber, raw", viaFiber(onMemory, idemhttp.WithRawFingerprint())}}},
 		{"durable", conditions{}, []row{{"bolt, one Update per write", netHTTP(onBoltUpdate)}, others[1], others[2], {"DoTx", viaDoTx}}},
@@ -51,14 +52,16 @@ func tables() []table {
 		{"sockets", conditions{sockets: true}, slices.Concat(onRedis, fibers[:2])},
 		{"1-caller", conditions{callers: 1}, stores},
 		{"1024-callers", conditions{callers: 1024}, stores},
-		{"16KiB", conditions{size: medium}, stores},
-		{"1MiB", conditions{size: large, callers: 8}, stores},
+		{"16KiB", conditions{size: medium}, slices.Concat(stores, []row{raw})},
+		{"1MiB", conditions{size: large, callers: 8}, slices.Concat(stores, []row{raw})},
 		{"interfaces-redis", conditions{}, interfaces(onGoRedis)},
 		{"interfaces-memory", conditions{}, interfaces(onMemory)},
 		{"interfaces-16KiB", conditions{size: medium}, interfaces(onMemory)},
 		{"interfaces-1MiB", conditions{size: large, callers: 8}, interfaces(onMemory)},
-		{"100k-records", conditions{records: 100_000}, stores[1:]},
-		{"1M-records", conditions{records: 1_000_000}, stores[1:]},
+		{"100k-records", conditions{records: 100_000}, stores[1:4]},
+		{"1M-records", conditions{records: 1_000_000}, stores[1:4]},
+		{"100k-on-disk", conditions{records: 100_000, once: true}, stores[4:]},
+		{"1M-on-disk", conditions{records: 1_000_000, once: true}, stores[4:]},
 	}
 }
 
@@ -69,7 +72,7 @@ func Benchmark(b *testing.B) {
 		b.Run(t.name, func(b *testing.B) {
 			rows := slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool { return !selected.MatchString(r.name) })
 			results := make([][]round, len(rows))
-			for range *rounds {
+			for n := 0; n == 0 || n < *rounds && !t.once; n++ {
 				for i, r := range rows { // in turn, so that a slow spell of the machine hits them alike
 					results[i] = append(results[i], measure(b, t.conditions, r.build, *length))
 				}

@@ -38,6 +38,11 @@ type Config struct {
 	// The defaults are 512 and 4 MiB.
 	BatchCalls, BatchBytes int
 
+	// Enough is how many waiting calls leave at once, without waiting for callers that are
+	// about to join them. The server then works on those while this process prepares the
+	// next. The default is to wait, which suits a flush whose cost is mostly fixed.
+	Enough int
+
 	// QueueBytes bounds all calls that are queued or being flushed, and with that their
 	// number, since each counts as at least 512 bytes. Further callers wait for room.
 	// The default is 64 MiB.
@@ -66,6 +71,7 @@ type Batcher struct {
 
 	mu         sync.Mutex
 	head, tail *Call
+	queued     int
 	running    int  // workers that count against Config.Flushes
 	gathering  int  // those of them that are about to look at the queue
 	stragglers int  // workers that count against Config.Stragglers
@@ -74,10 +80,11 @@ type Batcher struct {
 
 // A worker is the state of one flushing goroutine.
 type worker struct {
-	run    func() // kept, so that starting the goroutine allocates no closure
-	ctx    context.Context
-	cancel context.CancelFunc
-	calls  []*Call
+	run     func() // kept, so that starting the goroutine allocates no closure
+	ctx     context.Context
+	cancel  context.CancelFunc
+	calls   []*Call
+	hurried bool // it was started for Config.Enough
 
 	// Guarded by Batcher.mu.
 	waiting    int // callers that still wait for this flush
@@ -127,7 +134,11 @@ func (b *Batcher) Do(ctx context.Context, req Request) Reply {
 		b.tail.next = c
 	}
 	b.tail = c
-	b.staff()
+	if b.queued++; b.queued == b.config.Enough && b.running-b.gathering < b.config.Flushes {
+		b.hire(true)
+	} else {
+		b.staff()
+	}
 	b.mu.Unlock()
 
 	select {
@@ -180,12 +191,18 @@ func (b *Batcher) recycle(c *Call) Reply {
 
 // staff starts a worker if the queue needs one and may have one. The caller holds b.mu.
 func (b *Batcher) staff() {
-	if b.head == nil || b.gathering > 0 || b.running == b.config.Flushes {
+	if b.head == nil || b.gathering > 0 || b.running >= b.config.Flushes {
 		return
 	}
+	b.hire(false)
+}
+
+func (b *Batcher) hire(hurried bool) {
 	b.running++
 	b.gathering++
-	go b.workers.Get().(*worker).run()
+	w := b.workers.Get().(*worker)
+	w.hurried = hurried
+	go w.run()
 }
 
 // leave gives c up, unless its reply is ready.
@@ -242,18 +259,21 @@ func (b *Batcher) work(w *worker) {
 func (b *Batcher) gather(w *worker) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.crowded || b.running > 1 {
+	if !w.hurried && (b.crowded || b.running > 1) {
 		// Callers that are ready to run join this batch. A lone caller is spared the detour.
 		b.mu.Unlock()
 		runtime.Gosched()
 		b.mu.Lock()
 	}
+	w.hurried = false
+	free := b.running-b.gathering < b.config.Flushes // a hurried worker may have taken w's place
 	size, dropped := 0, 0
-	for c := b.head; c != nil && len(w.calls) < b.config.BatchCalls; c = b.head {
+	for c := b.head; c != nil && free && len(w.calls) < b.config.BatchCalls; c = b.head {
 		if size > 0 && size+c.cost > b.config.BatchBytes {
 			break
 		}
 		b.head, c.next = c.next, nil
+		b.queued--
 		if c.ctx == nil || c.ctx.Err() != nil {
 			dropped += c.cost
 			continue

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -213,7 +215,7 @@ func TestEveryCallerGetsItsOwnReplyAmidTimeouts(t *testing.T) {
 				c.Current = append(c.Current, c.Value...)
 			}
 			return nil
-		}, Config{Flushes: 2, Stragglers: 1, BatchCalls: 8, QueueBytes: room})
+		}, Config{Flushes: 2, Stragglers: 1, BatchCalls: 8, Enough: 3, QueueBytes: room})
 		var wg sync.WaitGroup
 		for caller := range uint64(50) {
 			wg.Go(func() {
@@ -236,6 +238,30 @@ func TestEveryCallerGetsItsOwnReplyAmidTimeouts(t *testing.T) {
 			t.Errorf("the idle batcher still holds room or workers: %d, %d, %d", b.running, b.gathering, b.stragglers)
 		}
 	})
+}
+
+func TestHurriedFlushesStayWithinTheLimit(t *testing.T) {
+	var flushing atomic.Int64
+	batcher := New(func(context.Context, []*Call) error {
+		defer flushing.Add(-1)
+		if flushing.Add(1) > 2 {
+			return errors.New("more than two flushes at once")
+		}
+		runtime.Gosched()
+		return nil
+	}, Config{Flushes: 2, Enough: 4})
+	var wg sync.WaitGroup
+	for range 64 {
+		wg.Go(func() {
+			for range 500 {
+				if err := batcher.Do(t.Context(), Request{Key: "k"}).Err; err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
 }
 
 func BenchmarkDo(b *testing.B) {
