@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -77,7 +78,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 func TestEveryPublicPackageHasADocCommentAndAnExample(t *testing.T) {
 	packages := map[string]string{}
 	for name, code := range files(t, ".go") {
-		if top, _, _ := strings.Cut(name, "/"); strings.Contains("idem backend adapters conformance", top) && !strings.Contains(name, "/internal/") {
+		if top, _, _ := strings.Cut(name, "/"); slices.Contains([]string{"idem", "backend", "adapters", "conformance"}, top) && !strings.Contains(name, "/internal/") {
 			packages[path.Dir(name)] += "\n" + code
 		}
 	}
