@@ -51,12 +51,12 @@ func BenchmarkSoak(b *testing.B) {
 		}
 	}
 	fmt.Println("\n| after | keys | heap MiB | goroutines | Redis MiB | bolt file MiB |\n|--:|--:|--:|--:|--:|--:|")
-	for i := range time.Duration(10) {
+	for i := range 10 {
 		time.Sleep(*soakFor / 10)
 		var heap runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&heap)
-		fmt.Printf("| %v | %d | %.1f | %d | %.1f | %.1f |\n", *soakFor/10*(i+1), keys.Load(), float64(heap.HeapAlloc)/(1<<20),
+		fmt.Printf("| %v | %d | %.1f | %d | %.1f | %.1f |\n", *soakFor/10*time.Duration(i+1), keys.Load(), float64(heap.HeapAlloc)/(1<<20),
 			runtime.NumGoroutine(), s.stat("used_memory")/(1<<20), float64(must(os.Stat(file))(b).Size())/(1<<20))
 	}
 	stop.Store(true)
