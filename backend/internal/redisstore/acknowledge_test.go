@@ -138,7 +138,8 @@ func TestRestartedPrimaryWaitsForItsReplica(t *testing.T) {
 	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
 		primary, replica := testserver.StartReplicated(t, flavor)
 		s := c.open(t, at(primary.Addr))
-		primary.Do("SAVE") // so that it comes back with a previous replication id, like a promoted replica
+		// So that it comes back with a previous replication id, like a promoted replica.
+		testserver.Await(t, "the replica's own snapshot to end", func() error { return primary.Admin.Save(t.Context()).Err() })
 		replica.Do("REPLICAOF", "NO", "ONE")
 		primary.Restart()
 		expectUnacknowledged(t, s, "k")
