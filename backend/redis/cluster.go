@@ -61,7 +61,7 @@ func (t *cluster) Open(_ context.Context, addr string, pinned bool) (redisstore.
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, sibling := range t.nodes {
-		options := *sibling.view.Options()
+		options := *sibling.view.WithTimeout(0).Options() // a copy that no handshake writes to
 		options.Addr, options.NodeAddress = addr, addr
 		options.ReadTimeout, options.WriteTimeout = -1, -1
 		options.MinIdleConns, options.PipelineMinIdleConns = 0, 0

@@ -77,7 +77,9 @@ var conns = sync.Pool{New: func() any { return new(conn) }}
 func open(client *redis.Client, pinned bool) *conn {
 	c := conns.Get().(*conn)
 	if c.client = client; pinned {
-		c.pinned = client.Conn()
+		// A handshake writes to the options, and a Conn guards its client's with a lock of its
+		// own. WithTimeout gives each a copy, so that two handshakes do not race.
+		c.pinned = client.WithTimeout(0).Conn()
 	}
 	return c
 }
