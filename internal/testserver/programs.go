@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -24,7 +25,7 @@ func Program(tb testing.TB, env string, names ...string) string {
 			return path
 		}
 	}
-	missing := fmt.Sprintf("%s is not installed: install it, or set %s to its path", cmp.Or(append(names, env)...), env)
+	missing := fmt.Sprintf("%s was not found: install it, and set %s to its path if need be", cmp.Or(append(names, strings.ToLower(strings.TrimPrefix(env, "IDEMKIT_")))...), env)
 	if os.Getenv("CI") != "" {
 		tb.Fatal(missing)
 	}
