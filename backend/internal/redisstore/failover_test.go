@@ -110,15 +110,15 @@ func eachFault(t *testing.T, f func(*testing.T, fault, testserver.Flavor)) {
 	})
 }
 
-// failOver puts the primary through a fault. Promoted returns once another has taken its place.
-func failOver(t *testing.T, f fault, to target, old *testserver.Redis, promoted func()) {
+// failOver puts the primary through a fault. Promoted waits for the one that takes its place.
+func failOver(t *testing.T, f fault, to target, old *testserver.Redis, promoted func() *testserver.Redis) {
 	l := startLoad(t, to, "{k}")
 	if f == killed {
 		old.Kill()
 	} else {
 		old.Pause()
 	}
-	promoted()
+	successor := promoted()
 	if f == frozen {
 		old.Resume()
 	}
@@ -126,14 +126,20 @@ func failOver(t *testing.T, f fault, to target, old *testserver.Redis, promoted 
 		awaitPut(t, s, "{k}after", "v")
 	}
 	l.progress(t)
-	l.expectNothingLost(t)
+	l.end()
+	// Asked directly: a client may still have a connection to the old primary, which answers reads.
+	for _, key := range l.acked {
+		if got, err := successor.Admin.Get(t.Context(), key).Result(); got != "result" {
+			t.Errorf("on the new primary, the acknowledged key %s holds %q, %v", key, got, err)
+		}
+	}
 }
 
 func TestSentinelFailoverLosesNothingAcknowledged(t *testing.T) {
 	eachFault(t, func(t *testing.T, f fault, flavor testserver.Flavor) {
 		s := testserver.StartSentinel(t, flavor, 1)
 		old, to := s.Primary(), viaSentinel(s)
-		failOver(t, f, to, old, func() { s.Primary(old) })
+		failOver(t, f, to, old, func() *testserver.Redis { return s.Primary(old) })
 	})
 }
 
@@ -141,7 +147,7 @@ func TestClusterFailoverLosesNothingAcknowledged(t *testing.T) {
 	eachFault(t, func(t *testing.T, f fault, flavor testserver.Flavor) {
 		cluster := testserver.StartCluster(t, flavor, 1)
 		old, to := cluster.Master("k"), viaCluster(cluster)
-		failOver(t, f, to, old, func() { cluster.Master("k", old) })
+		failOver(t, f, to, old, func() *testserver.Redis { return cluster.Master("k", old) })
 		if f == hung {
 			old.Kill() // the clients' own constructors would wait for it
 		}
