@@ -3,7 +3,8 @@ package fingerprint
 import (
 	"bytes"
 	"crypto/sha256"
-	"unicode/utf8"
+	"encoding/binary"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -45,84 +46,103 @@ func (e *encoder) json(src []byte) bool {
 	if !jsontext.Value(src).IsValid(allowDuplicates...) {
 		return false
 	}
-	start, depth := len(e.buf), 0
-	e.tag(tagJSON)
-	lastString := 0
-	backslash := indexFrom(src, 0, '\\')
+	start, depth, lastString := len(e.buf), 0, 0
+	// The form outgrows src only by its tag and the end of its last literal.
+	out := slices.Grow(e.buf, len(src)+2+wordSize)
+	out = out[:cap(out)]
+	e.buf, out[start] = out, tagJSON
+	n := start + 1
 	for i := 0; i < len(src); i++ {
 		switch c := src[i]; c {
 		case ' ', '\t', '\r', '\n', ',':
+			continue
 		case '"':
-			lastString = len(e.buf)
-			end := indexFrom(src, i+1, '"')
-			if end < backslash {
-				e.buf = append(e.buf, src[i:end]...)
-			} else {
-				end = closingQuote(src, backslash)
-				backslash = indexFrom(src, end, '\\')
-				e.buf, _ = jsontext.AppendUnquote(append(e.buf, '"'), src[i:end+1]) // valid, so it cannot fail
-			}
-			e.tag(endOfString)
-			i = end
+			lastString = n
+			n, i = copyString(out, n, src, i)
+			out[n] = endOfString
 		case ':':
-			e.beginMember(lastString)
+			e.beginMember(span{lastString, n})
+			continue
 		case '{', '[':
 			if depth++; depth > maxDepth {
 				e.rewind(start)
 				return false
 			}
-			if c == '{' {
-				e.objects = append(e.objects, object{start: len(e.buf), members: len(e.members)})
+			if out[n] = c; c == '{' {
+				e.objects = append(e.objects, object{start: n, members: len(e.members)})
 			}
-			e.tag(c)
 		case ']':
 			depth--
-			e.tag(c)
+			out[n] = c
 		case '}':
 			depth--
-			e.endObject()
+			n = e.endObject(n)
+			continue
 		default:
-			end := endOfLiteral(src, i)
-			e.buf = append(append(e.buf, src[i:end]...), ',')
-			i = end - 1
+			for ; i < len(src) && inLiteral(src[i]); i, n = i+1, n+1 {
+				out[n] = src[i]
+			}
+			out[n] = ','
+			i--
 		}
+		n++
 	}
+	e.buf = out[:n]
 	return true
 }
 
-// beginMember notes that the string just appended, at from, is a name.
-func (e *encoder) beginMember(from int) {
-	key := e.since(from + 1)
-	name := e.at(key)
-	var rank uint64
-	var all byte
-	for i, c := range name {
-		if i < 8 {
-			rank |= uint64(upper(c)) << (56 - 8*i)
-		}
-		if c != endOfString {
-			all |= c
+func inLiteral(c byte) bool { return c > ' ' && c != ',' && c != '}' && c != ']' }
+
+// copyString writes the string that opens at src[i] to out[n], unescaped and without its
+// closing quote. It returns where the copy ends, and where that quote is.
+func copyString(out []byte, n int, src []byte, i int) (end, quote int) {
+	const short = 4 * wordSize
+	from, to := i+1, n+1
+	out[n] = '"'
+	for limit := min(from+short, len(src)); from+wordSize <= limit; from, to = from+wordSize, to+wordSize {
+		w := binary.LittleEndian.Uint64(src[from:])
+		binary.LittleEndian.PutUint64(out[to:], w)
+		if plain := beforeQuoteOrEscape(w); plain < wordSize {
+			if src[from+plain] == '"' {
+				return to + plain, from + plain
+			}
+			break
 		}
 	}
-	if all >= utf8.RuneSelf {
-		e.objects[len(e.objects)-1].wide = true
+	quote = from + bytes.IndexByte(src[from:], '"')
+	escape := bytes.IndexByte(src[from:quote], '\\')
+	if escape < 0 {
+		return to + copy(out[to:], src[from:quote]), quote
+	}
+	quote = closingQuote(src, from+escape)
+	text, _ := jsontext.AppendUnquote(out[n+1:n+1], src[i:quote+1]) // valid, so it cannot fail
+	return n + 1 + copy(out[n+1:], text), quote
+}
+
+// beginMember notes that the string just written is a name.
+func (e *encoder) beginMember(name span) {
+	for at, end := name.from+1, name.to-1; at < end; at += wordSize {
+		if !isASCII(firstBytes(e.buf[at:], end-at)) {
+			e.objects[len(e.objects)-1].wide = true
+		}
 	}
 	// Filled in place: copying a struct that was just written field by field stalls the processor.
 	e.members = append(e.members, member{})
 	m := &e.members[len(e.members)-1]
-	m.rank, m.key.from, m.key.to, m.text.from = rank, key.from, key.to, from
+	m.key.from, m.key.to, m.text.from = name.from+1, name.to, name.from
+	m.rank = upperWord(firstBytes(e.buf[name.from+1:], name.to-name.from-1))
 }
 
-// endObject sorts the innermost object. Names that differ only in case keep
-// their order, since encoding/json gives a struct field the last of them.
-func (e *encoder) endObject() {
+// endObject sorts the innermost object, whose members reach up to end, and returns its
+// new end. Names that differ only in case keep their order, since encoding/json gives a
+// struct field the last of them.
+func (e *encoder) endObject(end int) int {
 	o := e.objects[len(e.objects)-1]
 	members := e.members[o.members:]
 	e.objects, e.members = e.objects[:len(e.objects)-1], e.members[:o.members]
 
-	end := len(e.buf)
-	for i := len(members) - 1; i >= 0; i-- {
-		members[i].text.to, end = end, members[i].text.from
+	for i, to := len(members)-1, end; i >= 0; i-- {
+		members[i].text.to, to = to, members[i].text.from
 	}
 	if o.wide {
 		e.sortGroups(members)
@@ -132,19 +152,12 @@ func (e *encoder) endObject() {
 	sorted := e.gather(members)
 	if len(sorted) > maxInlineObject {
 		digest := sha256.Sum256(sorted)
-		e.buf = append(append(e.buf[:o.start], '#'), digest[:]...)
-		return
+		e.buf[o.start] = '#'
+		return o.start + 1 + copy(e.buf[o.start+1:], digest[:])
 	}
 	copy(e.buf[o.start+1:], sorted)
-	e.tag('}')
-}
-
-// indexFrom returns the index of the first c at or after from, or len(src).
-func indexFrom(src []byte, from int, c byte) int {
-	if i := bytes.IndexByte(src[from:], c); i >= 0 {
-		return from + i
-	}
-	return len(src)
+	e.buf[end] = '}'
+	return end + 1
 }
 
 // closingQuote returns the end of the string that has an escape at i.
@@ -153,13 +166,6 @@ func closingQuote(src []byte, i int) int {
 		if src[i] == '\\' {
 			i++
 		}
-	}
-	return i
-}
-
-func endOfLiteral(src []byte, i int) int {
-	for i < len(src) && src[i] > ' ' && src[i] != ',' && src[i] != '}' && src[i] != ']' {
-		i++
 	}
 	return i
 }

@@ -25,40 +25,34 @@ func (e *encoder) sortExact(members []member) {
 
 // sortFolded sorts by key without regard to case.
 func (e *encoder) sortFolded(members []member) {
-	if sortByRank(members) {
+	// Most objects have few members, whose ranks differ. A general sort would spend a fifth of
+	// a fingerprint's time on calls of its comparison.
+	const few = 24
+	if len(members) > few {
+		slices.SortFunc(members, func(a, b member) int {
+			if a.rank != b.rank {
+				return cmp.Compare(a.rank, b.rank)
+			}
+			return e.breakTie(&a, &b)
+		})
 		return
 	}
-	slices.SortFunc(members, func(a, b member) int {
-		if a.rank != b.rank {
-			return cmp.Compare(a.rank, b.rank)
+	for i := 1; i < len(members); i++ {
+		m, place := members[i], i
+		for ; place > 0; place-- {
+			before := &members[place-1]
+			if before.rank < m.rank || before.rank == m.rank && e.breakTie(before, &m) < 0 {
+				break
+			}
+			members[place] = *before
 		}
-		order, _ := compareFolded(e.at(a.key), e.at(b.key))
-		return cmp.Or(order, a.text.from-b.text.from)
-	})
+		members[place] = m
+	}
 }
 
-// sortByRank sorts a few members whose ranks all differ, as in most objects, and otherwise
-// changes nothing. It moves each once; a general sort took a fifth of a fingerprint's time.
-func sortByRank(members []member) bool {
-	var sorted [8]member
-	if len(members) > len(sorted) {
-		return false
-	}
-	taken := 0
-	for i := range members {
-		place := 0
-		for j := range members {
-			if members[j].rank < members[i].rank {
-				place++
-			}
-		}
-		sorted[place], taken = members[i], taken|1<<place
-	}
-	if taken != 1<<len(members)-1 {
-		return false
-	}
-	copy(members, sorted[:])
-	return true
+func (e *encoder) breakTie(a, b *member) int {
+	order, _ := compareFolded(e.at(a.key), e.at(b.key))
+	return cmp.Or(order, a.text.from-b.text.from)
 }
 
 // sortGroups keeps members in the order sent where one's key, without regard
@@ -103,6 +97,10 @@ func (e *encoder) list(start int, tag byte) {
 // begins with the other.
 func compareFolded(a, b []byte) (order int, related bool) {
 	for len(a) > 0 && len(b) > 0 {
+		if a[0] == b[0] && a[0] < utf8.RuneSelf {
+			a, b = a[1:], b[1:]
+			continue
+		}
 		x, n := utf8.DecodeRune(a)
 		y, m := utf8.DecodeRune(b)
 		if x != y {
