@@ -120,10 +120,12 @@ func (c *conn) Exec(ctx context.Context, commands []redisstore.Command) error {
 		}
 		args := c.args[first:len(c.args):len(c.args)]
 		var cmd redis.Cmder
-		switch {
-		case command.List && i == 0:
+		switch list := command.Shape == redisstore.List; {
+		case command.Shape == redisstore.Texts: // never the first
+			cmd = redis.NewStringSliceCmd(ctx, args...)
+		case list && i == 0:
 			cmd = listOnce{redis.NewCmd(ctx, args...)}
-		case command.List:
+		case list:
 			cmd = redis.NewCmd(ctx, args...)
 		case i == 0:
 			cmd = textOnce{redis.NewStringCmd(ctx, args...)}
@@ -198,6 +200,13 @@ func result(cmd redis.Cmder) (redisstore.Result, error) {
 			return redisstore.Result{Err: redisstore.ServerError(refusal.Error())}, nil
 		}
 		return redisstore.Result{}, err
+	}
+	if texts, ok := cmd.(*redis.StringSliceCmd); ok {
+		items := make([]redisstore.Result, len(texts.Val()))
+		for i, text := range texts.Val() {
+			items[i].Text = []byte(text)
+		}
+		return redisstore.Result{Items: items}, nil
 	}
 	if text, ok := cmd.(interface{ Bytes() ([]byte, error) }); ok {
 		b, _ := text.Bytes()

@@ -17,6 +17,7 @@ type plan struct {
 	asking bool // ASKING before each command
 	acks   int  // how many replicas must acknowledge its writes
 	look   bool // whether that number must be checked first
+	early  bool // whether WAIT goes in the writes' own pipeline
 }
 
 // pinned reports whether a WAIT may follow, which counts only on the connection that wrote.
@@ -31,21 +32,34 @@ func (l *lane) plan(calls []*batch.Call, asking bool) plan {
 	default:
 		p.acks, p.look = l.replicas.plan(p.start)
 	}
+	// Claims may all turn out to be replays, which must not wait. A swap nearly always writes.
+	p.early = p.acks > 0 && !p.look && slices.ContainsFunc(calls, func(c *batch.Call) bool { return c.Op == batch.Swap })
 	return p
+}
+
+// closing returns the command that follows the writes of a batch, if any does.
+func (l *lane) closing(ctx context.Context, p plan) Command {
+	switch {
+	case p.look:
+		return text("INFO", "replication")
+	case p.early:
+		return waitCommand(ctx, p.acks, l.replicas.patience())
+	}
+	return Command{}
 }
 
 // look learns from brief, the server's INFO replication, how many replicas must acknowledge.
 func (l *lane) look(ctx context.Context, conn Conn, brief info, now time.Time) (acks int, err error) {
-	if brief == "" {
+	if brief.get("role") == "" {
 		if acks = l.replicas.refused(now); acks > 0 {
 			return acks, nil
 		}
 		// The server will not say, but WAIT tells how many replicas are quick to answer.
 		got, err := wait(ctx, conn, 1, 10*time.Millisecond)
-		if err != nil && !errors.As(err, new(ServerError)) {
+		if err != nil {
 			return 0, err
 		}
-		acks, _ = l.replicas.answered(got, now)
+		acks, _ = l.replicas.answered(int(got.Int), now)
 		return acks, nil
 	}
 	if brief.get("role") != "master" {
@@ -85,14 +99,14 @@ var (
 	errDemoted        = errors.New("the server has become a replica")
 )
 
-// acknowledge returns nil once acks replicas have all that conn wrote.
-func (l *lane) acknowledge(ctx context.Context, conn Conn, acks int) error {
-	got, err := wait(ctx, conn, acks, l.replicas.patience())
-	if refusal, ok := errors.AsType[ServerError](err); ok && !refusal.passing() {
-		return fmt.Errorf("%w: WAIT: %w", errUnacknowledged, err)
-	} else if err != nil {
-		return fmt.Errorf("WAIT: %s", err.Error()) // not wrapped: a refusal would mean that the write did not apply
+// acknowledged returns nil if the answer to WAIT shows that acks replicas have what came before it.
+func (l *lane) acknowledged(answer Result, acks int) error {
+	if answer.Err.passing() {
+		return fmt.Errorf("WAIT: %s", answer.Err.Error()) // not wrapped: a refusal would mean that the write did not apply
+	} else if answer.Err != "" {
+		return fmt.Errorf("%w: WAIT: %w", errUnacknowledged, answer.Err)
 	}
+	got := int(answer.Int)
 	if left, gaveUp := l.replicas.answered(got, time.Now()); gaveUp {
 		l.warnGaveUp(left)
 	}
@@ -102,18 +116,21 @@ func (l *lane) acknowledge(ctx context.Context, conn Conn, acks int) error {
 	return nil
 }
 
-// wait returns how many replicas have all that conn wrote, as soon as acks do or after patience.
-func wait(ctx context.Context, conn Conn, acks int, patience time.Duration) (int, error) {
+// waitCommand asks how many replicas have all that its connection wrote. The server answers
+// as soon as acks do, or after patience.
+func waitCommand(ctx context.Context, acks int, patience time.Duration) Command {
 	if deadline, ok := ctx.Deadline(); ok {
 		patience = min(patience, time.Until(deadline)*3/4)
 	}
 	timeout := max(patience.Milliseconds(), 1) // 0 would mean for ever
-	commands := []Command{list("WAIT", strconv.Itoa(acks), strconv.FormatInt(timeout, 10))}
+	return list("WAIT", strconv.Itoa(acks), strconv.FormatInt(timeout, 10))
+}
+
+// wait sends a [waitCommand] on its own.
+func wait(ctx context.Context, conn Conn, acks int, patience time.Duration) (Result, error) {
+	commands := []Command{waitCommand(ctx, acks, patience)}
 	if err := conn.Exec(ctx, commands); err != nil {
-		return 0, err
+		return Result{}, fmt.Errorf("WAIT: %w", err)
 	}
-	if err := commands[0].Err; err != "" {
-		return 0, err
-	}
-	return int(commands[0].Int), nil
+	return commands[0].Result, nil
 }

@@ -64,6 +64,23 @@ func TestOneWaitCoversABatchAndNoneAReplay(t *testing.T) {
 	})
 }
 
+func TestSwapCountsOnlyOnceTheReplicaHasIt(t *testing.T) {
+	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
+		primary, replica := testserver.StartReplicated(t, flavor)
+		s := c.open(t, at(primary.Addr), idemredis.WithReplicaAcks(1))
+		put(t, s, "k", "a")
+		swap(t, s, "k", "a", "b")
+		if got := replica.Do("GET", "k"); got != "b" {
+			t.Errorf("after the swap the replica holds %q", got)
+		}
+
+		primary.Do("SCRIPT", "FLUSH") // where swaps are scripts, the write then goes in a second pipeline
+		replica.Pause()
+		_, _, err := s.Swap(t.Context(), "k", []byte("b"), []byte("c"), time.Hour)
+		wantError(t, err, "did not acknowledge")
+	})
+}
+
 func TestWaitEndsInsideEveryDeadline(t *testing.T) {
 	eachClient(t, func(t *testing.T, c client) {
 		primary, replica := testserver.StartReplicated(t, testserver.Debian)

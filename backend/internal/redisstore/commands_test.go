@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -92,6 +93,54 @@ func TestScriptFlushAndRestart(t *testing.T) {
 		testserver.Await(t, "the file to load", func() error { return server.Admin.Ping(t.Context()).Err() })
 		crowd(40, func(key string) { expect(t, s, key, "b"); swap(t, s, key, "b", "c") })
 		cycle(t, s, "new")
+	})
+}
+
+func TestOfSwapsThatShareAScriptAndAKeyOneWins(t *testing.T) {
+	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
+		server := testserver.StartRedis(t, flavor)
+		proxy := testserver.StartProxy(t, server.Addr)
+		s := c.open(t, at(proxy.Addr))
+		const keys, rivals = 10, 20
+		crowd(keys, func(key string) { put(t, s, key, "claim") })
+		proxy.DelayReplies(20 * time.Millisecond)
+		var wins atomic.Int64
+		crowd(keys, func(key string) {
+			crowd(rivals, func(rival string) {
+				applied, current, err := s.Swap(t.Context(), key, []byte("claim"), []byte(rival), time.Hour)
+				if applied {
+					wins.Add(1)
+				} else if err != nil || !strings.HasPrefix(string(current), "k") {
+					t.Errorf("a losing swap found %q, %v; want the winner's value", current, err)
+				}
+			})
+		})
+		if wins.Load() != keys {
+			t.Errorf("%d swaps won on %d keys", wins.Load(), keys)
+		}
+	})
+}
+
+func TestReadsThatShareAScriptGetTheirOwnValueAndLife(t *testing.T) {
+	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
+		server := testserver.StartRedis(t, flavor)
+		server.Do("EVAL", "for i = 2, 198, 2 do redis.call('SET', 'k' .. i, i, 'EX', i * 3600) end return 1", 0)
+		proxy := testserver.StartProxy(t, server.Addr)
+		s := c.open(t, at(proxy.Addr))
+		proxy.DelayReplies(50 * time.Millisecond)
+		crowd(200, func(key string) {
+			want := key[1:]
+			hours, _ := strconv.Atoi(want)
+			if hours == 0 || hours%2 == 1 {
+				want, hours = "", 0
+			}
+			if value, life, err := s.Get(t.Context(), key); string(value) != want || life.Round(time.Hour).Hours() != float64(hours) || err != nil {
+				t.Errorf("Get(%q) = %q, %v, %v; want %q for %d hours", key, value, life, err, want, hours)
+			}
+		})
+		if scripts := calls(server, "evalsha"); scripts > 50 {
+			t.Errorf("200 reads took %d scripts", scripts)
+		}
 	})
 }
 
@@ -261,7 +310,7 @@ func TestDocumentedPermissionsSuffice(t *testing.T) {
 	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
 		primary, _ := testserver.StartReplicated(t, flavor)
 		rules := []any{"-@all", "resetkeys", "~idem:*", "+@connection"}
-		for command := range strings.FieldsSeq("GET SET DEL EXISTS PTTL PEXPIRE RENAMENX EVAL EVALSHA WAIT INFO") {
+		for command := range strings.FieldsSeq("GET MGET SET DEL EXISTS PTTL PEXPIRE RENAMENX EVAL EVALSHA WAIT INFO") {
 			rules = append(rules, "+"+command)
 		}
 		s := c.open(t, addUser(primary, rules...))

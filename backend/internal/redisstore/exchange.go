@@ -24,6 +24,8 @@ type exchange struct {
 	senders    []sender // for each command
 	args       []string // backs the commands' arguments
 	members    []*batch.Call
+	reads      []*batch.Call // the claims that expect to find their keys taken
+	troubled   bool          // whether the server has refused a command
 
 	written []*batch.Call // those whose reply holds only once the replicas have it
 	stale   bool          // whether the connection should be given up
@@ -57,14 +59,23 @@ type life struct {
 }
 
 func (x *exchange) begin(l *lane, calls []*batch.Call, asking bool) {
-	x.lane, x.asking, x.stale = l, asking, false
+	x.lane, x.asking, x.stale, x.troubled = l, asking, false, false
+	flooded, probed := l.flooded(), false
 	for _, c := range calls {
-		way := plainCommand
-		if l.lacks[c.Op].Load() {
-			way = scriptByHash
+		if c.Op == batch.PutIfAbsent && probed {
+			x.reads = append(x.reads, c)
+			continue
 		}
-		x.todo = append(x.todo, step{c, way})
+		probed = probed || flooded && c.Op == batch.PutIfAbsent
+		x.todo = append(x.todo, l.firstStep(c))
 	}
+}
+
+func (l *lane) firstStep(c *batch.Call) step {
+	if l.lacks[c.Op].Load() {
+		return step{c, scriptByHash}
+	}
+	return step{c, plainCommand}
 }
 
 func (x *exchange) end() {
@@ -75,6 +86,7 @@ func (x *exchange) end() {
 
 func (x *exchange) resetPipeline() {
 	x.commands, x.senders, x.args, x.members = emptied(x.commands), emptied(x.senders), emptied(x.args), emptied(x.members)
+	x.reads = emptied(x.reads)
 }
 
 func emptied[T any](s []T) []T {
@@ -82,32 +94,31 @@ func emptied[T any](s []T) []T {
 	return s[:0]
 }
 
-// run settles every call. With look set it also returns the server's INFO replication as it
-// was after the last write, or "" if the server will not say.
-func (x *exchange) run(ctx context.Context, conn Conn, look bool) (replication info, err error) {
+// run settles every call. If it is given a closing command, it sends that after the last
+// write, and returns its result.
+func (x *exchange) run(ctx context.Context, conn Conn, closing Command) (Result, error) {
 	for len(x.todo) > 0 {
 		x.encode()
-		if look {
-			x.add(sender{}, false, "INFO", "replication")
+		read := x.addRead()
+		if closing.Args != nil {
+			x.add(sender{}, closing.Shape, closing.Args...)
 		}
 		if err := conn.Exec(ctx, x.commands); err != nil {
-			return "", err
+			return Result{}, err
 		}
 		for i, from := range x.senders {
 			if from.calls != nil {
 				x.decode(from, &x.commands[i].Result)
 			}
 		}
-		if look {
-			replication = info(x.commands[len(x.commands)-1].Text)
+		x.decodeRead(read)
+		if closing.Args != nil {
+			closing.Result = x.commands[len(x.commands)-1].Result
 		}
 		x.resetPipeline()
 		x.todo, x.next = x.next, emptied(x.todo)
 	}
-	if replication.get("role") == "" {
-		return "", nil
-	}
-	return replication, nil
+	return closing.Result, nil
 }
 
 // encode builds the commands for x.todo. The calls of a batch are concurrent, so any order will do.
@@ -122,8 +133,6 @@ func (x *exchange) encode() {
 		x.members = append(x.members, c)
 		from := sender{x.members[first:], s.way}
 		switch {
-		case c.Op == batch.Get:
-			x.addScript(from, readScript)
 		case s.way != plainCommand:
 			// Starting a script costs the server more than the work in it.
 			for j := i + 1; share && j < len(x.todo); j++ {
@@ -131,15 +140,15 @@ func (x *exchange) encode() {
 					x.members, other.call = append(x.members, other.call), nil
 				}
 			}
-			x.addScript(sender{x.members[first:], s.way}, writeScript)
+			x.addScript(sender{x.members[first:], s.way})
 		case c.Op == batch.PutIfAbsent:
-			x.add(from, false, "SET", c.Key, view(c.Value), "NX", "GET", "PX", x.millis(c))
+			x.add(from, Text, "SET", c.Key, view(c.Value), "NX", "GET", "PX", x.millis(c))
 		case c.Op == batch.Swap:
-			x.add(from, false, "SET", c.Key, view(c.Value), "IFEQ", view(c.Old), "GET", "PX", x.millis(c))
+			x.add(from, Text, "SET", c.Key, view(c.Value), "IFEQ", view(c.Old), "GET", "PX", x.millis(c))
 		case x.lane.valkey.Load():
-			x.add(from, true, "DELIFEQ", c.Key, view(c.Old))
+			x.add(from, List, "DELIFEQ", c.Key, view(c.Old))
 		default:
-			x.add(from, true, "DELEX", c.Key, "IFEQ", view(c.Old))
+			x.add(from, List, "DELEX", c.Key, "IFEQ", view(c.Old))
 		}
 	}
 }
@@ -147,7 +156,7 @@ func (x *exchange) encode() {
 func mode(c *batch.Call) string {
 	switch {
 	case c.Op == batch.Get:
-		return ""
+		return modeRead
 	case c.Op == batch.PutIfAbsent:
 		return modePut
 	case len(c.Value) <= idem.SmallValue:
@@ -156,22 +165,26 @@ func mode(c *batch.Call) string {
 	return modeSwap
 }
 
-func (x *exchange) add(from sender, list bool, args ...string) {
+func (x *exchange) add(from sender, shape Shape, args ...string) {
 	if x.asking && from.calls != nil {
-		x.add(sender{}, false, "ASKING")
+		x.add(sender{}, Text, "ASKING")
 	}
 	first := len(x.args)
 	x.args = append(x.args, args...)
-	x.commands = append(x.commands, Command{Args: x.args[first:], List: list})
+	x.commands = append(x.commands, Command{Args: x.args[first:], Shape: shape})
 	x.senders = append(x.senders, from)
 }
 
-func (x *exchange) addScript(from sender, s *script) {
+func (x *exchange) addScript(from sender) {
+	s := writeScript
+	if mode(from.calls[0]) == modeRead {
+		s = readScript
+	}
 	name, body := "EVALSHA", s.sha
 	if from.way == scriptBySource {
 		name, body = "EVAL", s.source
 	}
-	x.add(from, true, name, body, strconv.Itoa(len(from.calls)))
+	x.add(from, List, name, body, strconv.Itoa(len(from.calls)))
 	first := len(x.args) - 3
 	for _, c := range from.calls {
 		x.args = append(x.args, c.Key)
@@ -202,10 +215,6 @@ func (x *exchange) decode(from sender, r *Result) {
 	switch {
 	case r.Err != "":
 		x.refused(from, r.Err)
-	case c.Op == batch.Get:
-		if len(r.Items) == 2 {
-			c.Current, c.Life = r.Items[0].Text, remaining(r.Items[1].Int)
-		}
 	case from.way == plainCommand:
 		x.decodePlain(c, r)
 	case len(r.Items) != len(from.calls):
@@ -254,7 +263,9 @@ func (x *exchange) decodeScripted(c *batch.Call, r *Result) {
 	case codeForeign:
 		c.Err = ServerError("WRONGTYPE the key holds something other than a string")
 	default:
-		if c.Current = r.Text; vouchesFor(c, r.Text) {
+		if len(r.Items) == 2 {
+			c.Current, c.Life = r.Items[0].Text, remaining(r.Items[1].Int)
+		} else if c.Current = r.Text; vouchesFor(c, r.Text) {
 			x.written = append(x.written, c)
 		}
 	}
@@ -262,6 +273,7 @@ func (x *exchange) decodeScripted(c *batch.Call, r *Result) {
 
 // refused sends the calls of a refused command another way, or fails them if there is none.
 func (x *exchange) refused(from sender, err ServerError) {
+	x.troubled = true
 	retry, way := true, from.way+1
 	switch {
 	case from.way == plainCommand && err.unsupported():

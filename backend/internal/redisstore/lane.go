@@ -27,6 +27,8 @@ type lane struct {
 	oneSlot atomic.Bool
 
 	valkey atomic.Bool // it has its own name for a conditional delete
+
+	repeats atomic.Int64 // how many claims in a row have found their keys taken
 }
 
 func newLane(s *Store, addr string) *lane {
@@ -62,8 +64,7 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // flush carries out calls, and has the replicas acknowledge what they wrote.
 func (l *lane) flush(ctx context.Context, calls []*batch.Call, p plan) (err error) {
-	start, acks, look := p.start, p.acks, p.look
-	ctx = &flushContext{ctx.Done(), lastDeadline(start, calls)}
+	ctx = &flushContext{ctx.Done(), lastDeadline(p.start, calls)}
 	conn, err := l.store.transport.Open(ctx, l.addr, p.pinned())
 	if err != nil {
 		return err
@@ -72,18 +73,24 @@ func (l *lane) flush(ctx context.Context, calls []*batch.Call, p plan) (err erro
 	x.begin(l, calls, p.asking)
 	defer func() { conn.Release(err != nil || x.stale); x.end() }()
 
-	brief, err := x.run(ctx, conn, look)
-	if time.Since(start) > stall {
+	closing, err := x.run(ctx, conn, l.closing(ctx, p))
+	if time.Since(p.start) > stall {
 		l.replicas.stalled()
 	}
 	if err != nil {
 		return err
 	}
-	if look {
-		acks, err = l.look(ctx, conn, brief, start)
+	l.countRepeats(calls, x.troubled)
+	if p.look {
+		p.acks, err = l.look(ctx, conn, info(closing.Text), p.start)
 	}
-	if err == nil && acks > 0 && len(x.written) > 0 {
-		err = l.acknowledge(ctx, conn, acks)
+	if err == nil && p.acks > 0 && len(x.written) > 0 {
+		if !p.early {
+			closing, err = wait(ctx, conn, p.acks, l.replicas.patience())
+		}
+		if err == nil {
+			err = l.acknowledged(closing, p.acks)
+		}
 	}
 	if err != nil {
 		// The other replies, replays among them, promise nothing about replicas.

@@ -25,21 +25,31 @@ if key then
 end
 `
 
-// readScript returns the value of its key and the milliseconds that it has left, or nothing.
+// readScript returns, for each key, its value and the milliseconds that it has left, or nil.
 var readScript = newScript(luaOnPrimary + `
-local value = redis.call('GET', key)
-if not value then return {} end
-return {value, redis.call('PTTL', key)}
+local answers = {}
+for i, key in ipairs(KEYS) do
+  local answer = redis.pcall('GET', key)
+  if type(answer) == 'table' then
+    if not string.find(answer.err, 'WRONGTYPE', 1, true) then return answer end
+    answer = 3
+  elseif answer then
+    answer = {answer, redis.call('PTTL', key)}
+  end
+  answers[i] = answer
+end
+return answers
 `)
 
-// The modes of writeScript.
+// Calls of one mode can share a script. All but the first are arguments of writeScript.
 const (
+	modeRead  = "read"
 	modePut   = "put"   // each key must be absent
 	modeSwap  = "swap"  // each key must hold the old value
 	modeSmall = "small" // the same, and on a full server too
 )
 
-// What writeScript answers for a key, other than the value that was in the way or nil.
+// What a script answers for a key, other than its value or nil.
 const (
 	codeApplied = 1
 	codeFull    = 2
@@ -49,17 +59,25 @@ const (
 // writeScript compares and sets any number of keys. Its arguments are a mode and, for each
 // key, the old value, the new one (empty to delete) and its life in milliseconds.
 //
+// Each call from a script costs as much as a command, so one MGET reads for all swaps. A key is
+// read again if it came earlier in the batch, or if MGET gave nil, as it does for other types.
+//
 // Redis checks its memory limit only until a script's first write. That lets a small swap
 // through behind a PEXPIRE, and it is why modes do not share a call and why the writes that
 // change nothing come last. Those are for a key that already holds the new value, or what beat
 // a swap: WAIT covers only what its own connection wrote, and that value came by another.
 var writeScript = newScript(`
-local call, pcall, mode = redis.call, redis.pcall, ARGV[1]
-local answers, own, wrote = {}, {}, false
+local call, pcall, type, KEYS, ARGV, mode = redis.call, redis.pcall, type, KEYS, ARGV, ARGV[1]
+local answers, own, read, wrote = {}, {}, {}, false
+if KEYS[2] and mode ~= 'put' then
+  answers = pcall('MGET', unpack(KEYS))
+  if answers.err then answers = {} end
+end
 for i = 1, #KEYS do
   local key, new = KEYS[i], ARGV[3*i]
   local expected = mode ~= 'put' and ARGV[3*i-1]
-  local answer = pcall('GET', key)
+  local answer = not read[key] and answers[i] or pcall('GET', key)
+  read[key] = true
   if type(answer) == 'table' then
     if not string.find(answer.err, 'WRONGTYPE', 1, true) then return answer end
     answer = 3

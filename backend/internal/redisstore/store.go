@@ -29,9 +29,7 @@ type Config struct {
 type Store struct {
 	transport Transport
 	config    Config
-
-	mu    sync.RWMutex
-	lanes map[string]*lane
+	lanes     sync.Map // address to *lane
 }
 
 // New applies opts, checks every primary and returns the store.
@@ -51,7 +49,7 @@ func New[Option ~func(*Config)](ctx context.Context, transport Transport, opts [
 	case config.Logger == nil:
 		return nil, errors.New("WithLogger(nil): pass a logger, or leave the option out to use slog.Default")
 	}
-	s := &Store{transport: transport, config: config, lanes: map[string]*lane{}}
+	s := &Store{transport: transport, config: config}
 	primaries, err := s.primaries(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("finding the primaries: %w", err)
@@ -184,16 +182,9 @@ func (s *Store) queue(ctx context.Context, key, from string, redirect ServerErro
 }
 
 func (s *Store) lane(addr string) *lane {
-	s.mu.RLock()
-	l := s.lanes[addr]
-	s.mu.RUnlock()
-	if l != nil {
-		return l
+	l, ok := s.lanes.Load(addr)
+	if !ok {
+		l, _ = s.lanes.LoadOrStore(addr, newLane(s, addr))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.lanes[addr] == nil {
-		s.lanes[addr] = newLane(s, addr)
-	}
-	return s.lanes[addr]
+	return l.(*lane)
 }

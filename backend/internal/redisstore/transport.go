@@ -47,10 +47,20 @@ type Conn interface {
 
 // A Command is one command and, after [Conn.Exec], its result.
 type Command struct {
-	Args []string
-	List bool // whether the server answers with an array or a number, and not with a string
+	Args  []string
+	Shape Shape
 	Result
 }
+
+// A Shape is the kind of answer that a command gets.
+type Shape uint8
+
+// The shapes of an answer.
+const (
+	Text  Shape = iota // a string, or nil
+	List               // an array or a number
+	Texts              // an array of strings, in which nil may come back as an empty one
+)
 
 // A Result is a server's answer, or an element of one.
 type Result struct {
@@ -132,4 +142,4 @@ func (s *Store) ask(ctx context.Context, addr string, commands ...Command) ([]Co
 }
 
 func text(args ...string) Command { return Command{Args: args} }
-func list(args ...string) Command { return Command{Args: args, List: true} }
+func list(args ...string) Command { return Command{Args: args, Shape: List} }
