@@ -43,6 +43,10 @@ type Config struct {
 	// next. The default is to wait, which suits a flush whose cost is mostly fixed.
 	Enough int
 
+	// FullFlushes is how many flushes may run beyond Flushes, each for Enough calls or more.
+	// Smaller ones would only cost the server more. The default is none.
+	FullFlushes int
+
 	// QueueBytes bounds all calls that are queued or being flushed, and with that their
 	// number, since each counts as at least 512 bytes. Further callers wait for room.
 	// The default is 64 MiB.
@@ -134,7 +138,7 @@ func (b *Batcher) Do(ctx context.Context, req Request) Reply {
 		b.tail.next = c
 	}
 	b.tail = c
-	if b.queued++; b.queued == b.config.Enough && b.running-b.gathering < b.config.Flushes {
+	if b.queued++; b.queued == b.config.Enough && b.mayFlush() {
 		b.hire(true)
 	} else {
 		b.staff()
@@ -189,12 +193,20 @@ func (b *Batcher) recycle(c *Call) Reply {
 	return reply
 }
 
+// mayFlush reports whether the queue may have one more flush. The caller holds b.mu.
+func (b *Batcher) mayFlush() bool {
+	limit := b.config.Flushes
+	if b.queued >= b.config.Enough {
+		limit += b.config.FullFlushes
+	}
+	return b.running-b.gathering < limit
+}
+
 // staff starts a worker if the queue needs one and may have one. The caller holds b.mu.
 func (b *Batcher) staff() {
-	if b.head == nil || b.gathering > 0 || b.running >= b.config.Flushes {
-		return
+	if b.head != nil && b.gathering == 0 && b.mayFlush() {
+		b.hire(false)
 	}
-	b.hire(false)
 }
 
 func (b *Batcher) hire(hurried bool) {
@@ -266,7 +278,7 @@ func (b *Batcher) gather(w *worker) bool {
 		b.mu.Lock()
 	}
 	w.hurried = false
-	free := b.running-b.gathering < b.config.Flushes // a hurried worker may have taken w's place
+	free := b.mayFlush() // a hurried worker may have taken w's place
 	size, dropped := 0, 0
 	for c := b.head; c != nil && free && len(w.calls) < b.config.BatchCalls; c = b.head {
 		if size > 0 && size+c.cost > b.config.BatchBytes {

@@ -81,6 +81,8 @@ func TestCallsThatArriveDuringAFlushShareTheNext(t *testing.T) {
 		"bytes":          {Config{BatchBytes: 25000}, 10000, []string{"a"}, []string{"a", "bc", "de"}},
 		"oversized call": {Config{BatchBytes: 600, QueueBytes: 600}, 10000, []string{"a"}, []string{"a", "b", "c", "d", "e"}},
 		"two flushes":    {Config{Flushes: 2}, 0, []string{"a", "b"}, []string{"a", "b", "cde"}},
+		"full flushes":   {Config{FullFlushes: 1, Enough: 2}, 0, []string{"a", "bc"}, []string{"a", "bc", "de"}},
+		"never full":     {Config{FullFlushes: 1, Enough: 5}, 0, []string{"a"}, []string{"a", "bcde"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -215,7 +217,7 @@ func TestEveryCallerGetsItsOwnReplyAmidTimeouts(t *testing.T) {
 				c.Current = append(c.Current, c.Value...)
 			}
 			return nil
-		}, Config{Flushes: 2, Stragglers: 1, BatchCalls: 8, Enough: 3, QueueBytes: room})
+		}, Config{Flushes: 2, Stragglers: 1, BatchCalls: 8, Enough: 3, FullFlushes: 1, QueueBytes: room})
 		var wg sync.WaitGroup
 		for caller := range uint64(50) {
 			wg.Go(func() {
@@ -249,7 +251,7 @@ func TestHurriedFlushesStayWithinTheLimit(t *testing.T) {
 		}
 		runtime.Gosched()
 		return nil
-	}, Config{Flushes: 2, Enough: 4})
+	}, Config{Flushes: 1, Enough: 4, FullFlushes: 1})
 	var wg sync.WaitGroup
 	for range 64 {
 		wg.Go(func() {

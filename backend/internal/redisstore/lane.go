@@ -36,7 +36,7 @@ func newLane(s *Store, addr string) *lane {
 	l.replicas.grace, l.replicas.failsOver = s.config.ReplicaGrace, s.transport.FailsOver()
 	l.lacks[batch.Get].Store(true) // a value and its life take two commands
 	queue := func(asking bool) *batch.Batcher {
-		config := batch.Config{Flushes: 2, Enough: 32, Stragglers: 16, BatchCalls: 256, BatchBytes: 1 << 20}
+		config := batch.Config{Flushes: 2, Enough: 24, FullFlushes: 2, Stragglers: 16, BatchCalls: 256, BatchBytes: 1 << 20}
 		if s.transport.Punctual() {
 			config.Direct = func(ctx context.Context, calls []*batch.Call) (bool, error) {
 				p := l.plan(calls, asking)
