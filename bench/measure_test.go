@@ -20,6 +20,7 @@ type conditions struct {
 	callers int  // 64 if 0
 	size    int  // of the request and of the response; small if 0
 	records int  // stored before the clock starts
+	newKeys int  // if not 0, one in so many requests among the replays has a new key
 	once    bool // one round only, as filling the store takes minutes
 	sockets bool
 	replica bool
@@ -90,9 +91,15 @@ func measure(tb testing.TB, c conditions, build subject, length time.Duration) r
 	r.first = s.drive(callers, length, fresh(warm+limit))
 	used := int(keys.Load())
 	r.bytes = (s.stat("used_memory") - before) / float64(used-warm)
-	r.replay = s.drive(callers, length, func() int { return rand.IntN(used) })
+	another := fresh(len(s.runs))
+	r.replay = s.drive(callers, length, func() int {
+		if c.newKeys > 0 && rand.IntN(c.newKeys) == 0 {
+			return another()
+		}
+		return rand.IntN(used)
+	})
 
-	for n := range used {
+	for n := range int(keys.Load()) {
 		if runs := s.runs[n].Load(); runs != 1 {
 			tb.Fatalf("key %d ran %d times", n, runs)
 		}

@@ -43,9 +43,13 @@ func tables() []table {
 		}
 	}
 	return []table{
-		{"redis", conditions{}, slices.Concat(onRedis, []row{raw})},
-		{"fiber-redis", conditions{}, fibers},
-		{"fiber-memory", conditions{}, []row{{"Fiber's own", fibersOwnOnMemory}, {"fiber, raw", viaFiber(onMemory, idemhttp.WithRawFingerprint())}}},
+		{"redis", conditions{}, slices.Concat(onRedis, []row{raw, {"bare, simple pipelines", bareHTTP(onPipelines)}, {"bare, go-redis store", bareHTTP(onGoRedis)}})},
+		{"fiber-redis", conditions{}, slices.Concat(fibers, []row{{"bare, go-redis store", bareFiber(onGoRedis)}})},
+		{"fiber-memory", conditions{}, []row{
+			{"Fiber's own", fibersOwnOnMemory}, {"fiber, raw", viaFiber(onMemory, idemhttp.WithRawFingerprint())}, {"bare, memory store", bareFiber(onMemory)},
+		}},
+		{"1-in-10-new", conditions{newKeys: 10}, onRedis},
+		{"1-in-300-new", conditions{newKeys: 300}, onRedis},
 		{"durable", conditions{}, []row{{"bolt, one Update per write", netHTTP(onBoltUpdate)}, others[1], others[2], {"DoTx", viaDoTx}}},
 		{"redis8", conditions{flavor: testserver.Redis8}, onRedis},
 		{"replica", conditions{replica: true}, onRedis},
@@ -80,13 +84,26 @@ func Benchmark(b *testing.B) {
 			fmt.Printf("\n| %s | first/s | × | replay/s | × | first p50 / p99 µs | replay p50 / p99 µs | allocations | Redis CPU µs | Redis bytes |\n", t.name)
 			fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
 			for i, r := range rows {
-				m, base := medians(results[i]), medians(results[0])
-				fmt.Printf("| %s | %.0f | %.2f | %.0f | %.2f | %.0f / %.0f | %.0f / %.0f | %.1f / %.1f | %.1f / %.1f | %.0f |\n", r.name,
-					m.first.rate, m.first.rate/base.first.rate, m.replay.rate, m.replay.rate/base.replay.rate,
+				m := medians(results[i])
+				fmt.Printf("| %s | %.0f | %s | %.0f | %s | %.0f / %.0f | %.0f / %.0f | %.1f / %.1f | %.1f / %.1f | %.0f |\n", r.name,
+					m.first.rate, ratio(results[i], results[0], func(r round) phase { return r.first }),
+					m.replay.rate, ratio(results[i], results[0], func(r round) phase { return r.replay }),
 					m.first.p50, m.first.p99, m.replay.p50, m.replay.p99, m.first.allocs, m.replay.allocs, m.first.cpu, m.replay.cpu, m.bytes)
 			}
 		})
 	}
+}
+
+// ratio compares rates round by round, since the machine's speed drifts. It gives the median
+// and the quartiles.
+func ratio(rounds, base []round, of func(round) phase) string {
+	ratios := make([]float64, len(rounds))
+	for i := range rounds {
+		ratios[i] = of(rounds[i]).rate / of(base[i]).rate
+	}
+	slices.Sort(ratios)
+	n := len(ratios)
+	return fmt.Sprintf("%.2f (%.2f-%.2f)", ratios[n/2], ratios[n/4], ratios[n-1-n/4])
 }
 
 func (r *round) figures() []*float64 {
