@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/e2e/faults/app"
+	"github.com/idemkit/idemkit/internal/mutant"
 )
 
 var (
 	// A claim still yields to the record that it finds, but every later write replaces whatever is there.
-	withoutFencing = mutation{"claim.go", "case seen.value == nil:", "case true:"}
-	withoutRenewal = mutation{"lease.go", "c.extend(0)", "error(nil)"}
+	withoutFencing = mutant.Change{File: "claim.go", Code: "case seen.value == nil:", Replacement: "case true:"}
+	withoutRenewal = mutant.Change{File: "lease.go", Code: "c.extend(0)", Replacement: "error(nil)"}
 )
 
 func TestTheHarnessNoticesAMissingSafeguard(t *testing.T) {

@@ -1,11 +1,9 @@
 package faults
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -14,37 +12,14 @@ import (
 	"testing"
 
 	"github.com/idemkit/idemkit/e2e/faults/app"
+	"github.com/idemkit/idemkit/internal/mutant"
 	"github.com/idemkit/idemkit/internal/testserver"
 )
 
-// A mutation replaces a piece of package idem's source for one build.
-type mutation struct{ file, code, replacement string }
-
-// buildServer returns the path of the server's program.
-func buildServer(t *testing.T, mutations ...mutation) string {
+// buildServer returns the path of the server's program, built with changes to package idem.
+func buildServer(t *testing.T, changes ...mutant.Change) string {
 	t.Helper()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	dir, replace := t.TempDir(), map[string]string{}
-	for _, m := range mutations {
-		original, err := filepath.Abs(filepath.Join("..", "..", "idem", m.file))
-		must(err)
-		source, err := os.ReadFile(original)
-		must(err)
-		if n := bytes.Count(source, []byte(m.code)); n != 1 {
-			t.Fatalf("%s has %q %d times, want once: bring the mutation up to date", m.file, m.code, n)
-		}
-		replace[original] = filepath.Join(dir, m.file)
-		must(os.WriteFile(replace[original], bytes.Replace(source, []byte(m.code), []byte(m.replacement), 1), 0o600))
-	}
-	overlay, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "server")
-	text, err := json.Marshal(map[string]map[string]string{"Replace": replace})
-	must(err)
-	must(os.WriteFile(overlay, text, 0o600))
+	overlay, program := mutant.Overlay(t, filepath.Join("..", "..", "idem"), changes...), filepath.Join(t.TempDir(), "server")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-overlay", overlay, "-o", program, "./server").CombinedOutput(); err != nil {
 		t.Fatalf("building the server: %v\n%s", err, out)
 	}
