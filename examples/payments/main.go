@@ -15,17 +15,16 @@ import (
 	"fmt"
 	"log"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
 
 	idempostgres "github.com/idemkit/idemkit/backend/postgres"
 	idemredis "github.com/idemkit/idemkit/backend/redis"
+	"github.com/idemkit/idemkit/examples/internal/serve"
 	"github.com/idemkit/idemkit/idem"
 )
 
@@ -79,16 +78,5 @@ func run(ctx context.Context, listener net.Listener, postgresURL, redisURL strin
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
 
-	server := &http.Server{Handler: routes(engine, records), ReadTimeout: 10 * time.Second}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	log.Printf("listening on http://%s", listener.Addr())
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	return server.Shutdown(grace)
+	return serve.Until(ctx, listener, routes(engine, records), "")
 }

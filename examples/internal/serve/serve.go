@@ -57,7 +57,18 @@ func run(addr, storeURL string, lease time.Duration, routes func(*idem.Engine) h
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with -addr", err)
 	}
-	server := &http.Server{Handler: routes(engine), ReadTimeout: time.Minute}
+	unwatch := context.AfterFunc(ctx, func() {
+		stop() // a second interrupt kills the process
+		log.Print("finishing running work; interrupt again to quit at once")
+	})
+	defer unwatch()
+	return Until(ctx, listener, routes(engine), tips)
+}
+
+// Until prints tips as [Main] does, and serves handler until ctx ends. It then lets running
+// requests finish.
+func Until(ctx context.Context, listener net.Listener, handler http.Handler, tips string) error {
+	server := &http.Server{Handler: handler, ReadTimeout: time.Minute}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	fmt.Println(strings.ReplaceAll("Listening on $URL\n"+tips, "$URL", "http://"+listener.Addr().String()))
@@ -67,9 +78,7 @@ func run(addr, storeURL string, lease time.Duration, routes func(*idem.Engine) h
 		return err
 	case <-ctx.Done():
 	}
-	stop() // a second interrupt kills the process
-	log.Print("finishing running work; interrupt again to quit at once")
-	grace, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	return server.Shutdown(grace)
 }
