@@ -95,8 +95,7 @@ func (b *backlog) retry(p *pendingWrite) {
 	var seen sighting
 	err := c.writeEnding(&rec, &seen)
 	if errors.Is(err, ErrLeaseLost) && c.last == nil {
-		// Only a swap that loses vouches that the record in its way will not be rolled back.
-		c.last = []byte("no record")
+		c.last = noRecord
 		err = c.writeEnding(&rec, &seen)
 	}
 	switch {

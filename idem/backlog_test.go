@@ -167,7 +167,7 @@ func TestALongBacklogStopsClaimsAndLosesNoWrite(t *testing.T) {
 				p.set(nil)
 				before := p.calls.Load()
 				r.check(p.Close())
-				equal(r, p.calls.Load()-before, 2*(tc.pending+1)) // each finds its own earlier write
+				equal(r, p.calls.Load()-before, 2*tc.pending+1) // each finds its own earlier write, and a result is left as it is
 				time.Sleep(lease)
 				engine, err := idem.New(r.store)
 				r.check(err)
@@ -227,4 +227,47 @@ func TestAResultThatDoesNotFitAFullStoreStillSpendsTheKey(t *testing.T) {
 		r.check(err)
 		equal(r, res, idem.Result{State: idem.StateSuccess, Summary: []byte("201")})
 	})
+}
+
+func TestAStoredResultSurvivesTheRetryOfItsWrite(t *testing.T) {
+	result := idem.Result{State: idem.StateSuccess, Value: noise(1 << 20)}
+	for shortage, exhaust := range map[string]func(*rig, *process){
+		"the store is full": func(_ *rig, p *process) { p.store = fullStore{p.store} },
+		"the backlog is full": func(r *rig, p *process) {
+			for i := range 64 {
+				claim := begin(r, p, idem.Call{ID: idem.ID{Kind: "test", Operation: "o", Key: strconv.Itoa(i)}})
+				p.once(down)
+				claim.Finish(result)
+			}
+		},
+	} {
+		for _, vanished := range []bool{false, true} {
+			t.Run(shortage+", claim vanished: "+strconv.FormatBool(vanished), func(t *testing.T) {
+				simulate(t, func(r *rig) {
+					p := r.process()
+					claim := begin(r, p, idem.Call{ID: orderID})
+					exhaust(r, p)
+					if p.once(loseReply); vanished {
+						r.overwrite(nil)
+						p.once(nil, loseReply)
+					}
+					claim.Finish(result)
+					r.check(p.Close())
+					_, res, err := r.process().Begin(r.Context(), idem.Call{ID: orderID})
+					r.check(err)
+					equal(r, len(res.Value), len(result.Value))
+				})
+			})
+		}
+	}
+}
+
+// A fullStore has no room for another large value once it holds one under a key.
+type fullStore struct{ idem.Store }
+
+func (s fullStore) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, []byte, error) {
+	if held, _, _ := s.Get(ctx, key); len(held) > idem.SmallValue && len(value) > idem.SmallValue {
+		return false, nil, idem.ErrStoreFull
+	}
+	return s.Store.Swap(ctx, key, old, value, ttl)
 }

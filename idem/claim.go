@@ -151,15 +151,24 @@ func (c *Claim) write(ctx context.Context, rec *record, ttl time.Duration, seen 
 			}
 			return nil
 		}
-		if seen.set(current); !c.mayReplace(seen, rec) {
+		switch seen.set(current); {
+		case !c.mayReplace(seen, rec):
 			return ErrLeaseLost
+		case seen.rec.owner != c.owner || !seen.rec.state.done():
+			c.last = current
+		case c.last == nil:
+			c.last = noRecord
+		default: // c's outcome is stored already, with a result that rec may have had to drop since
+			return nil
 		}
-		c.last = current
 	}
 	return errContended
 }
 
 var errContended = errors.New("the record keeps changing")
+
+// noRecord makes a swap lose. Only that vouches that the record in the way will not be rolled back.
+var noRecord = []byte("no record")
 
 // mayReplace is the fence: it reports whether c may write rec over a value that it did not expect.
 func (c *Claim) mayReplace(seen *sighting, rec *record) bool {
