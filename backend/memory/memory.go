@@ -23,31 +23,36 @@ import (
 const defaultMaxBytes = 1 << 30
 
 // An Option configures [New].
-type Option func(*Store)
+type Option func(*config)
+
+type config struct{ maxBytes int64 }
 
 // WithMaxBytes sets the size at which the store refuses new keys with [idem.ErrStoreFull].
 // It counts keys, values and an allowance for each record's bookkeeping. Work that is
 // already running may add up to [idem.SmallValue] each beyond it. The default is 1 GiB.
 func WithMaxBytes(n int64) Option {
-	return func(s *Store) { s.maxBytes = n }
+	return func(c *config) { c.maxBytes = n }
 }
 
 // A Store is an [idem.Store] and an [idem.Lister]. Create one with [New].
 type Store struct {
-	maxBytes int64
-	errFull  error
-	seed     maphash.Seed
-	epoch    time.Time
-	sweepAt  atomic.Int64 // the instant for which a sweep is scheduled, or never
-	shards   [shardCount]shard
-	used     atomic.Int64
+	config
+	errFull error
+	seed    maphash.Seed
+	epoch   time.Time
+	sweepAt atomic.Int64 // the instant for which a sweep is scheduled, or never
+	shards  [shardCount]shard
+	used    atomic.Int64
 }
 
 // New returns an empty store. It panics if an option is invalid.
 func New(opts ...Option) *Store {
-	s := &Store{maxBytes: defaultMaxBytes, seed: maphash.MakeSeed(), epoch: time.Now()}
+	s := &Store{config: config{maxBytes: defaultMaxBytes}, seed: maphash.MakeSeed(), epoch: time.Now()}
 	for _, opt := range opts {
-		opt(s)
+		if opt == nil {
+			panic("memory: an Option is nil: make options with the With functions")
+		}
+		opt(&s.config)
 	}
 	if s.maxBytes <= 0 {
 		panic(fmt.Sprintf("memory: WithMaxBytes(%d): give a positive size, or leave the option out for 1 GiB", s.maxBytes))

@@ -173,11 +173,15 @@ func TestCallsOutsideTheContractStoreNothing(t *testing.T) {
 	}
 }
 
-func TestBadLimitNamesTheOption(t *testing.T) {
-	defer func() {
-		if p := fmt.Sprint(recover()); !strings.Contains(p, "WithMaxBytes(0)") {
-			t.Errorf("New panicked with %s", p)
-		}
-	}()
-	memory.New(memory.WithMaxBytes(0))
+func TestBadOptionsAreNamed(t *testing.T) {
+	for want, opt := range map[string]memory.Option{"WithMaxBytes(0)": memory.WithMaxBytes(0), "Option is nil": nil} {
+		t.Run(want, func(t *testing.T) {
+			defer func() {
+				if p := fmt.Sprint(recover()); !strings.Contains(p, want) {
+					t.Errorf("New panicked with %s", p)
+				}
+			}()
+			memory.New(opt)
+		})
+	}
 }

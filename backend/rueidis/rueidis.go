@@ -21,7 +21,11 @@ import (
 // Store is an [idem.Store], an [idem.Lister] and an [idem.Diagnoser]. It has nothing to close.
 type Store struct{ *store }
 
-type store = redisstore.Store
+// These keep the internal package's name out of the API.
+type (
+	store  = redisstore.Store
+	config = redisstore.Config
+)
 
 var _ interface {
 	idem.Store
@@ -50,27 +54,27 @@ func New(ctx context.Context, client rueidis.Client, opts ...Option) (*Store, er
 }
 
 // An Option configures [New].
-type Option func(*redisstore.Config)
+type Option func(*config)
 
 // WithEvictionAllowed accepts a server that may evict keys. Work whose record is evicted runs again.
 func WithEvictionAllowed() Option {
-	return func(c *redisstore.Config) { c.AllowEviction = true }
+	return func(c *config) { c.AllowEviction = true }
 }
 
 // WithReplicaAcks makes every write wait for n replicas, in place of all that are online.
 // With 0 nothing waits, and a failover may run work twice. With more, a primary that has
 // fewer replicas accepts no work, however long they stay away.
 func WithReplicaAcks(n int) Option {
-	return func(c *redisstore.Config) { c.FixedAcks, c.ReplicaAcks = true, n }
+	return func(c *config) { c.FixedAcks, c.ReplicaAcks = true, n }
 }
 
 // WithReplicaGrace sets how long writes fail after a replica has gone, before they go on
 // without it. It should outlast a failover. The default is 30 seconds.
 func WithReplicaGrace(d time.Duration) Option {
-	return func(c *redisstore.Config) { c.ReplicaGrace = d }
+	return func(c *config) { c.ReplicaGrace = d }
 }
 
 // WithLogger sets where warnings about the servers go. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
-	return func(c *redisstore.Config) { c.Logger = logger }
+	return func(c *config) { c.Logger = logger }
 }
