@@ -24,6 +24,9 @@ func Open(path string, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if path == "" {
+		return nil, errors.New("idembolt: the path is empty: give the name of the store's file")
+	}
 	db, err := openDB(path, c)
 	if err != nil {
 		return nil, fmt.Errorf("idembolt: %s: %w", path, err)

@@ -1,6 +1,7 @@
 package idembolt
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -42,13 +43,16 @@ func WithMustExist() Option {
 func newConfig(opts []Option) (config, error) {
 	c := config{maxBytes: defaultMaxBytes, lockTimeout: defaultLockTimeout}
 	for _, opt := range opts {
+		if opt == nil {
+			return c, errors.New("idembolt: an Option is nil: make options with the With functions")
+		}
 		opt(&c)
 	}
 	if c.maxBytes <= 0 {
 		return c, fmt.Errorf("idembolt: WithMaxBytes(%d): give a positive size, or leave the option out for 4 GiB", c.maxBytes)
 	}
-	if c.lockTimeout <= 0 {
-		return c, fmt.Errorf("idembolt: WithLockTimeout(%v): give a positive duration, or leave the option out for %v", c.lockTimeout, defaultLockTimeout)
+	if c.lockTimeout < time.Millisecond {
+		return c, fmt.Errorf("idembolt: WithLockTimeout(%v): give 1ms or more, or leave the option out for %v", c.lockTimeout, defaultLockTimeout)
 	}
 	return c, nil
 }

@@ -59,8 +59,8 @@ func WithAttempts(n int) Option {
 // defaults are 250 ms and 10 s.
 func WithBackoff(first, limit time.Duration) Option {
 	return func(c *config) error {
-		if first <= 0 || limit < first {
-			return fmt.Errorf("WithBackoff(%v, %v): the first wait must be positive and the limit no shorter", first, limit)
+		if first < time.Millisecond || limit < first {
+			return fmt.Errorf("WithBackoff(%v, %v): the first wait must be at least 1ms and the limit no shorter", first, limit)
 		}
 		c.firstBackoff, c.maxBackoff = first, limit
 		return nil
@@ -71,8 +71,8 @@ func WithBackoff(first, limit time.Duration) Option {
 // that asks for more is returned to the caller. The default is one minute.
 func WithMaxRetryAfter(d time.Duration) Option {
 	return func(c *config) error {
-		if d <= 0 {
-			return fmt.Errorf("WithMaxRetryAfter(%v): must be positive; use WithAttempts(1) never to wait", d)
+		if d < time.Millisecond {
+			return fmt.Errorf("WithMaxRetryAfter(%v): must be at least 1ms; use WithAttempts(1) never to wait", d)
 		}
 		c.maxRetryAfter = d
 		return nil

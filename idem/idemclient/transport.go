@@ -8,6 +8,7 @@ package idemclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,7 +16,7 @@ import (
 )
 
 // A Transport adds keys and retries to another [http.RoundTripper]. It is safe
-// for concurrent use.
+// for concurrent use. Create one with [New].
 type Transport struct {
 	base http.RoundTripper
 	config
@@ -29,6 +30,9 @@ func New(base http.RoundTripper, opts ...Option) (*Transport, error) {
 	}
 	t := &Transport{base: base, config: defaults}
 	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("idemclient: an Option is nil: make options with the With functions")
+		}
 		if err := opt(&t.config); err != nil {
 			return nil, fmt.Errorf("idemclient: %w", err)
 		}
@@ -42,6 +46,9 @@ func New(base http.RoundTripper, opts ...Option) (*Transport, error) {
 //
 // GET, HEAD, OPTIONS, TRACE and CONNECT are sent once, as they are.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t == nil || t.base == nil {
+		return reject(req, errors.New("idemclient: the Transport is nil or empty: make one with New"))
+	}
 	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodConnect:
 		resp, err := t.base.RoundTrip(req)
@@ -57,16 +64,21 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	// what net/http resends by itself when a reused connection breaks.
 	keyed, key, err := t.withKey(req)
 	if err != nil {
-		if req.Body != nil {
-			req.Body.Close()
-		}
-		return nil, err
+		return reject(req, err)
 	}
 	resp, err := t.send(keyed)
 	if err != nil {
 		return nil, &keyError{key, err}
 	}
 	return resp, nil
+}
+
+// reject closes the body of a request that is not sent, as a RoundTripper must.
+func reject(req *http.Request, err error) (*http.Response, error) {
+	if req.Body != nil {
+		req.Body.Close()
+	}
+	return nil, err
 }
 
 // send makes the attempts. It owns req.

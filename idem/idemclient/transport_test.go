@@ -414,10 +414,25 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"WithBackoff(0s, 1s)":     idemclient.WithBackoff(0, time.Second),
 		"WithBackoff(1m0s, 1s)":   idemclient.WithBackoff(time.Minute, time.Second),
 		"WithMaxRetryAfter(0s)":   idemclient.WithMaxRetryAfter(0),
+		"WithBackoff(250ns, 1s)":  idemclient.WithBackoff(250, time.Second),
+		"WithMaxRetryAfter(60ns)": idemclient.WithMaxRetryAfter(60),
+		"Option is nil":           nil,
 		"WithBufferLimit(-1)":     idemclient.WithBufferLimit(-1),
 	} {
 		if _, err := idemclient.New(nil, opt); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that names %s", err, want)
+		}
+	}
+}
+
+func TestTransportNotFromNewIsAnError(t *testing.T) {
+	for _, transport := range []*idemclient.Transport{nil, {}} {
+		resp, err := transport.RoundTrip(order(t.Context()))
+		if err == nil {
+			resp.Body.Close()
+		}
+		if err == nil || !strings.Contains(err.Error(), "make one with New") {
+			t.Errorf("got %v, want an error that names New", err)
 		}
 	}
 }
