@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +15,24 @@ type StoreOption func(*storeConfig)
 type storeConfig struct {
 	advance func(time.Duration)
 	fill    func(*testing.T, idem.Store)
+	filled  bool // whether WithFill was given
+}
+
+func newStoreConfig(opts []StoreOption) (storeConfig, error) {
+	c := storeConfig{advance: time.Sleep}
+	for _, opt := range opts {
+		if opt == nil {
+			return c, errors.New("conformance: a StoreOption is nil: make options with the With functions")
+		}
+		opt(&c)
+	}
+	switch {
+	case c.advance == nil:
+		return c, errors.New("conformance: WithAdvance(nil): pass a function, or leave the option out to use the real clock")
+	case c.filled && c.fill == nil:
+		return c, errors.New("conformance: WithFill(nil): pass a function, or leave the option out to skip the cases for a full store")
+	}
+	return c, nil
 }
 
 // WithAdvance is for a store whose clock is moved by hand, as miniredis's is by FastForward.
@@ -28,7 +47,7 @@ func WithAdvance(advance func(time.Duration)) StoreOption {
 // server's setting, it can restore it with t.Cleanup. For a store with a size limit of its
 // own, pass [Fill].
 func WithFill(fill func(t *testing.T, store idem.Store)) StoreOption {
-	return func(c *storeConfig) { c.fill = fill }
+	return func(c *storeConfig) { c.fill, c.filled = fill, true }
 }
 
 // TestStore checks a store against the contract of [idem.Store], against that of
@@ -42,12 +61,9 @@ func WithFill(fill func(t *testing.T, store idem.Store)) StoreOption {
 // that hangs, are for the store's own tests.
 func TestStore(t *testing.T, open func(t *testing.T) idem.Store, opts ...StoreOption) {
 	t.Helper()
-	config := storeConfig{advance: time.Sleep}
-	for _, opt := range opts {
-		opt(&config)
-	}
-	if config.advance == nil {
-		t.Fatal("conformance: WithAdvance(nil): pass a function, or leave the option out to use the real clock")
+	config, err := newStoreConfig(opts)
+	if err != nil {
+		t.Fatal(err)
 	}
 	config.run(t, open, slices.Concat(storeBasicCases, storeExpiryCases, storeOptionalCases, storeArgumentCases, storeContentionCases, storeFullCases))
 	t.Run("Engine", func(t *testing.T) {
