@@ -38,7 +38,8 @@ func configure(opts []Option) (config, error) {
 	// DoTx checks its options before its context, and touches no transaction once that has ended.
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
-	_, err := idem.DoTx[struct{}](ended, new(transaction[struct{}]), idem.Request{Operation: "check", Key: "check"}, nil, c.txOptions...)
+	nothing := func(context.Context) (struct{}, error) { return struct{}{}, nil }
+	_, err := idem.DoTx(ended, new(transaction[struct{}]), idem.Request{Operation: "check", Key: "check"}, nothing, c.txOptions...)
 	if !errors.Is(err, context.Canceled) {
 		return c, fmt.Errorf("idempostgres: WithTxOptions: %w", err)
 	}
