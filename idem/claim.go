@@ -29,6 +29,7 @@ type Claim struct {
 	leased       bool   // it has held a lease, for an attempt or a recovery
 	running      bool   // it has started an attempt
 	prior        record // stands for what the key held before the claim
+	outer        *Claim // the guard of the same request that it runs inside, if any
 
 	// Used by one writer at a time: Begin, then whoever holds the pen.
 	last    []byte // the value that the key is believed to hold
@@ -43,6 +44,7 @@ type Claim struct {
 	lease
 	work     workContext
 	inner    atomic.Pointer[refusal] // what an inner guard of the same request last refused with
+	backed   atomic.Bool             // such a guard has the result of a success
 	finished atomic.Bool
 	lost     atomic.Bool // the observer has been told
 }
@@ -217,6 +219,8 @@ func (c *Claim) finish(res Result) State {
 	var seen sighting
 	if err := c.settle(rec, &seen); errors.Is(err, ErrLeaseLost) {
 		c.reportLost(&seen)
+	} else if err == nil && c.outer != nil {
+		c.outer.noteInner(rec.state, rec.value)
 	}
 	c.report(&rec)
 	c.end()

@@ -233,7 +233,7 @@ func (c *Claim) conclude(res Result) record {
 	switch {
 	case !c.running: // a recovery that got no answer
 		return c.prior
-	case !res.State.done() && res.State != StateRetryable:
+	case !res.State.done() && res.State != StateRetryable, c.defersToInner(res):
 		rec.state, rec.ends = StateUnknown, time.Now().Add(p.holdPeriod())
 		return rec
 	case rec.irreversible() && res.State == StateRetryable:

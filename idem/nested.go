@@ -24,7 +24,27 @@ func (e *Engine) beginInside(ctx context.Context, outer *Claim, call Call) (*Cla
 	claim, res, err := inner.Begin(ctx, call)
 	refused, _ := errors.AsType[*refusal](err)
 	outer.inner.Store(refused)
+	if outer.noteInner(res.State, res.Value); claim != nil {
+		claim.outer = outer
+	}
 	return claim, res, err
+}
+
+// noteInner tells c what the inner guard's store holds.
+func (c *Claim) noteInner(state State, value []byte) {
+	if state == StateSuccess && value != nil {
+		c.backed.Store(true)
+	}
+}
+
+// defersToInner reports whether a success that lost its result along with its lease should
+// count as unknown. A retry then reruns, as it could have while the lease had lapsed, and gets
+// the result from the inner guard.
+func (c *Claim) defersToInner(res Result) bool {
+	p := &c.engine.policy
+	lacking := res.State == StateSuccess && res.Value == nil && p.maxResult > 0
+	reruns := p.rerun && c.recover == nil && !c.rec.irreversible()
+	return lacking && reruns && c.backed.Load() && errors.Is(context.Cause(&c.work), ErrLeaseLost)
 }
 
 // disowned reports whether an attempt that ends in state must give its key back, because the

@@ -112,3 +112,20 @@ func TestAnImpostorThatCrashedDoesNotLockTheOriginalOut(t *testing.T) {
 		r.want(front.call(original, guarded), "first", nil)
 	})
 }
+
+func TestDeletingACrashedImpostorsRecordLetsTheOriginalReplay(t *testing.T) {
+	simulate(t, func(r *rig) {
+		front, back := r.process(idem.WithRerun()), r.process(idem.WithPrefix("back"))
+		original := order
+		original.Payload = "the original"
+		guarded := func(ctx context.Context) (string, error) {
+			return idem.Do(ctx, back.Engine, original, returns("second", nil))
+		}
+		back.call(original, returns("first", nil))
+		r.crash()
+		// The outer record does not show that an inner guard exists, so it cannot make way.
+		r.want(front.call(original, guarded), "", idem.ErrKeyReused)
+		r.check(front.Delete(r.Context(), r.status()))
+		r.want(front.call(original, guarded), "first", nil)
+	})
+}

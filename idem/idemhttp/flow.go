@@ -220,10 +220,10 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 	}
 	var res idem.Result
 	res, c.stored = c.result(c.stored, state, r.status, c.edits, body, whole && !n.withheld, n.reference)
-	if res.Release = release; res.Value == nil && state == idem.StateSuccess && c.engine.MaxResult() > 0 {
+	res.Release = release
+	if r.claim.Finish(res) == idem.StateSuccess && res.Value == nil && c.engine.MaxResult() > 0 {
 		r.logNotKept()
 	}
-	r.claim.Finish(res)
 	return true
 }
 

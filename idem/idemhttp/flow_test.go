@@ -231,6 +231,45 @@ func TestRunLimit(t *testing.T) {
 	})
 }
 
+func TestAResponseWithoutABodyCannotBeCutShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := guarded(t, func(w http.ResponseWriter, r *http.Request) {
+			w.WriteHeader(http.StatusNoContent)
+			<-r.Context().Done()
+		})
+		expect(t, h, request("k", ""), "204")
+		expect(t, h, request("k", ""), "204 (replay)")
+	})
+}
+
+func TestAResponseThatBeginsAfterTheDeadline(t *testing.T) {
+	for name, c := range map[string]struct {
+		stops        bool
+		first, retry string
+	}{
+		"is replayed":                  {false, "200 [1,2]", "200 [1,2] (replay)"},
+		"is not kept if it breaks off": {true, "200 [1,", "410 result_not_kept"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := guarded(t, func(w http.ResponseWriter, r *http.Request) {
+					ctx, cancel := context.WithTimeout(r.Context(), time.Hour)
+					defer cancel()
+					<-ctx.Done()
+					if fmt.Fprint(w, "[1,"); c.stops && r.Context().Err() != nil {
+						return
+					}
+					fmt.Fprint(w, "2]")
+				})
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				expect(t, h, request("k", "").WithContext(ctx), c.first)
+				expect(t, h, request("k", ""), c.retry)
+			})
+		})
+	}
+}
+
 func TestRefuse(t *testing.T) {
 	for err, want := range map[error]string{
 		idem.ErrInProgress: "409 in_progress", nil: "200 not refused", io.EOF: "200 not refused",
@@ -258,6 +297,74 @@ func TestInnerStoreIsTheAuthorityOnAForgottenKey(t *testing.T) {
 	expect(t, forgetful, request("k", "impostor"), "422 key_reused")
 	expect(t, forgetful, request("k", "original"), "200 1")
 	expect(t, forgetful, request("k", "original"), "200 1 (replay)")
+}
+
+func TestAResponseCutShortByALostLeaseComesFromTheInnerStore(t *testing.T) {
+	rerun := []idem.Option{idem.WithRerun()}
+	const again, notKept = "201 order 1", "410 result_not_kept"
+	for name, c := range map[string]struct {
+		outer, inner                    []idem.Option
+		alone, irreversible, keepsLease bool
+		forgotten, recovers             bool
+		retry                           string
+	}{
+		"the inner guard ran the work":    {outer: rerun, retry: again},
+		"the inner guard replayed it":     {outer: rerun, forgotten: true, retry: again},
+		"there is no inner guard":         {outer: rerun, alone: true, retry: notKept},
+		"the inner guard keeps no result": {outer: rerun, inner: []idem.Option{idem.WithoutResult()}, retry: notKept},
+		"the route keeps no result":       {outer: []idem.Option{idem.WithRerun(), idem.WithoutResult()}, retry: notKept},
+		"the route does not rerun":        {outer: []idem.Option{idem.WithHold(time.Minute)}, retry: notKept},
+		"the work is irreversible":        {outer: []idem.Option{idem.WithRerun(), idem.WithHold(time.Minute)}, irreversible: true, retry: notKept},
+		"a recover hook comes first":      {outer: rerun, recovers: true, retry: notKept},
+		"the lease was never lost":        {outer: rerun, keepsLease: true, retry: notKept},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothRouters(t, func(t *testing.T, mount mount) {
+				front, inner := &link{Store: memory.New()}, engineOn(t, memory.New(), c.inner...)
+				runs, stall := 0, false
+				create := func(context.Context) (int, error) { runs++; return runs, nil }
+				handler := func(w http.ResponseWriter, r *http.Request) {
+					ctx := r.Context()
+					if c.irreversible {
+						equal(t, idem.Irreversible(ctx), nil)
+					}
+					attempt, _ := idem.AttemptFrom(ctx)
+					if c.alone {
+						attempt.Request.Key = "unrelated"
+					}
+					n, err := idem.Do(ctx, inner, attempt.Request, create)
+					if idemhttp.Refuse(w, r, err) {
+						return
+					}
+					w.WriteHeader(http.StatusCreated)
+					if fmt.Fprint(w, "order"); stall {
+						front.down.Store(!c.keepsLease)
+						<-ctx.Done()
+						front.down.Store(false)
+						return
+					}
+					fmt.Fprint(w, " ", n)
+				}
+				if c.forgotten {
+					expect(t, guarded(t, handler), request("k", ""), "201 order 1")
+				}
+				var opts []idemhttp.Option
+				if c.recovers {
+					opts = append(opts, idemhttp.WithRecover(func(context.Context, *idemhttp.Request, idem.Attempt) (idemhttp.Response, idem.Verdict, error) {
+						return idemhttp.Response{}, idem.CannotTell, nil
+					}))
+				}
+				h := mount(engineOn(t, front, c.outer...), handler, opts...)
+				stall = true
+				expect(t, h, request("k", ""), "201 order")
+				stall = false
+				if expect(t, h, request("k", ""), c.retry); c.retry == again {
+					expect(t, h, request("k", ""), "201 order 1 (replay)")
+				}
+				equal(t, runs, 1)
+			})
+		})
+	}
 }
 
 func TestSubrequestLeavesTheOuterKeyClaimed(t *testing.T) {

@@ -96,6 +96,7 @@ type notedContext struct {
 	context.Context
 	recording *Recording  // nil unless it is a handler's
 	watched   atomic.Bool // the handler can have seen the context end
+	asked     atomic.Bool // Err has been called since the response began
 
 	mu    sync.Mutex
 	notes notes
@@ -138,6 +139,7 @@ func (n *notedContext) Done() <-chan struct{} {
 
 func (n *notedContext) Err() error {
 	n.watched.Store(true)
+	n.asked.Store(true)
 	return n.Context.Err()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"strconv"
 
 	"github.com/idemkit/idemkit/idem"
@@ -19,7 +20,7 @@ type Recording struct {
 
 	call        *call // nil after End
 	status      int
-	length      int // from Content-Length, or -1
+	length      int // of a whole body, or -1 if the head does not tell
 	streaming   bool
 	failed      bool // the handler panicked, or returned an error that is not its response
 	rendered    bool // the response is the error handler's
@@ -47,9 +48,12 @@ func (r *Recording) Head(status int) {
 func (r *Recording) head(c *call, status int) {
 	r.status = status
 	r.endedAtHead = r.ctx.watched.Load() && r.ctx.Err() != nil
+	r.ctx.asked.Store(false)
 	c.noteHandlerHeader()
 	r.length = -1
-	if text := firstValue(c.fields, "Content-Length"); text != "" {
+	if status == http.StatusNoContent || status == http.StatusNotModified {
+		r.length = 0
+	} else if text := firstValue(c.fields, "Content-Length"); text != "" {
 		if length, err := strconv.Atoi(text); err == nil {
 			r.length = length
 		}
@@ -70,7 +74,9 @@ func (r *Recording) Stream() {
 
 // cutShort reports whether the handler may have stopped in mid-response because its context ended.
 func (r *Recording) cutShort(body []byte) bool {
-	return len(body) != r.length && r.ctx.watched.Load() && (r.streaming || !r.endedAtHead) && r.ctx.Err() != nil
+	// A handler that began to answer in spite of that is taken to finish, unless it asks again.
+	heeds := r.streaming || !r.endedAtHead || r.ctx.asked.Load()
+	return len(body) != r.length && r.ctx.watched.Load() && heeds && r.ctx.Err() != nil
 }
 
 // Failed reports the error that the handler returned, which may be nil. If the result is not
