@@ -189,9 +189,15 @@ func (r *Recording) conclude(c *call, body []byte, trailer []Field, whole, panic
 
 	if !started {
 		switch {
+		case n.err != nil && !r.failed && !isRefusal(n.err):
+			// The guard's answer stands for the handler's, and is replayed if the failure is final.
+			resp := c.refusalResponse(n.err)
+			r.claim.Finish(c.resultOf(resp, idem.StateOf(n.err), ""))
+			c.send(resp)
+			return false
 		case n.err != nil || r.failed:
 			r.claim.Finish(failure(n.err))
-			if n.err != nil && !panicked && (isRefusal(n.err) || !r.failed) {
+			if !panicked && isRefusal(n.err) {
 				c.refuse(n.err)
 				return false
 			}

@@ -159,7 +159,7 @@ func TestHowHandlersEnd(t *testing.T) {
 		"plain failure and no response": {err: failure, first: "500 failed", retry: "201 order 1"},
 		"plain failure and a 404":       {err: failure, status: 404, first: "404", retry: "201 order 1"},
 		"plain failure and a 200":       {err: failure, status: 200, first: "200", retry: "201 order 1"},
-		"permanent and no response":     {err: idem.Permanent(failure), first: "500 failed", retry: "500 (replay)"},
+		"permanent and no response":     {err: idem.Permanent(failure), first: "500 failed", retry: "500 failed (replay)"},
 		"permanent and a 503":           {err: idem.Permanent(failure), status: 503, first: "503", retry: "503 (replay)"},
 		"unknown and a 504":             {err: idem.Unknown(failure), status: 504, first: "504", retry: "409 outcome_unknown"},
 		"unknown and a panic":           {err: idem.Unknown(failure), panics: true, first: "599", retry: "409 outcome_unknown"},

@@ -131,14 +131,16 @@ func (r Refusal) Response() Response {
 	return resp
 }
 
-func (c *call) refuse(err error) {
+func (c *call) refuse(err error) { c.send(c.refusalResponse(err)) }
+
+func (c *call) refusalResponse(err error) Response {
 	refusal := refusalOf(err)
 	resp := refusal.Response()
 	if c.refusal != nil {
 		resp.Header.Del("Content-Type")
 		resp = c.refusal(c.ctx, c.request(), refusal).filledFrom(resp)
 	}
-	c.send(resp)
+	return resp
 }
 
 // bodyRefusal returns the refusal for an error from reading the body, or nil if the route can
