@@ -78,7 +78,7 @@ func bind[T any](engine *Engine, kind Kind, h hooks) (function[T], error) {
 
 func (f function[T]) do(ctx context.Context, req Request, work func(context.Context) (T, error)) (T, error) {
 	var zero T
-	claim, res, err := f.begin(ctx, req)
+	claim, res, err := f.begin(ctx, req, work)
 	if err != nil {
 		return zero, err
 	}
@@ -100,7 +100,14 @@ func (f function[T]) do(ctx context.Context, req Request, work func(context.Cont
 	return value, err
 }
 
-func (f function[T]) begin(ctx context.Context, req Request) (*Claim, Result, error) {
+func (f function[T]) begin(ctx context.Context, req Request, work func(context.Context) (T, error)) (*Claim, Result, error) {
+	// These are the program's faults and not the message's, so they are no refusals.
+	switch {
+	case work == nil:
+		return nil, Result{}, errors.New("idem: the work is nil: give a function")
+	case req.Operation == "" || len(req.Operation) > maxOperation:
+		return nil, Result{}, fmt.Errorf("idem: Request.Operation has %d bytes: give 1 to %d", len(req.Operation), maxOperation)
+	}
 	fingerprint, err := fingerprintOf(req.Payload)
 	if err != nil {
 		return nil, Result{}, err

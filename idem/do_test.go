@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemkit/idemkit/backend/memory"
 	"github.com/idemkit/idemkit/idem"
 )
 
@@ -168,6 +169,37 @@ func TestAReferenceIsStoredInPlaceOfTheResult(t *testing.T) {
 		r.want(p.retry(), "", idem.ErrResultNotKept)
 		r.wantRuns(1)
 	})
+}
+
+func TestTheProgramsOwnMistakesSpendNeitherKeyNorMessage(t *testing.T) {
+	engine, err := idem.New(memory.New())
+	if err != nil {
+		t.Fatal(err)
+	}
+	work := func(ctx context.Context) (int, error) {
+		attempt, _ := idem.AttemptFrom(ctx)
+		return attempt.Number, nil
+	}
+	for _, c := range []struct {
+		operation string
+		work      func(context.Context) (int, error)
+		want      string
+	}{
+		{"o", nil, "work is nil"},
+		{"", work, "Operation has 0 bytes"},
+		{strings.Repeat("o", 129), work, "Operation has 129 bytes"},
+	} {
+		req := idem.Request{Operation: c.operation, Key: "k"}
+		_, doErr := idem.Do(t.Context(), engine, req, c.work)
+		for _, err := range []error{doErr, idem.Start(t.Context(), engine, req, c.work)} {
+			wantText(t, err, c.want)
+			equal(t, idem.DispositionOf(err), idem.Redeliver)
+		}
+	}
+	attempt, err := idem.Do(t.Context(), engine, idem.Request{Operation: "o", Key: "k"}, work)
+	if attempt != 1 || err != nil {
+		t.Errorf("the next call ran as attempt %d, with %v; want the first", attempt, err)
+	}
 }
 
 func TestEachOutcomeHasItsDisposition(t *testing.T) {

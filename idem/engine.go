@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +38,7 @@ type core struct {
 
 // New returns an engine on store. It starts no goroutine and makes no store call.
 func New(store Store, opts ...Option) (*Engine, error) {
-	if store == nil {
+	if v := reflect.ValueOf(store); store == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("idem: New: the store is nil: pass one from a backend, such as memory.New()")
 	}
 	s := defaults()

@@ -20,7 +20,7 @@ func Start[T any](ctx context.Context, engine *Engine, req Request, work func(ct
 		return err
 	}
 	f.background = true
-	claim, res, err := f.begin(ctx, req)
+	claim, res, err := f.begin(ctx, req, work)
 	switch {
 	case err != nil:
 		return err

@@ -178,7 +178,7 @@ func TestBadIDsAreRefusedBeforeTheStore(t *testing.T) {
 		for range 2 {
 			r.want(p.call(idem.Request{Operation: "o"}, returns("ran", nil)), "", idem.ErrKeyMissing)
 		}
-		for _, req := range []idem.Request{{Key: "k"}, {Operation: long, Key: "k"}, {Operation: "o", Scope: long, Key: "k"}, {Operation: "o", Key: long}} {
+		for _, req := range []idem.Request{{Operation: "o", Scope: long, Key: "k"}, {Operation: "o", Key: long}} {
 			r.want(p.call(req, returns("ran", nil)), "", idem.ErrKeyInvalid)
 		}
 		equal(r, p.calls.Load(), 0)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemkit/idemkit/backend/memory"
 	"github.com/idemkit/idemkit/idem"
 )
 
@@ -19,6 +20,8 @@ func wantText(tb testing.TB, err error, text string) {
 func TestBadConfigurationNamesTheOption(t *testing.T) {
 	simulate(t, func(r *rig) {
 		_, err := idem.New(nil)
+		wantText(r, err, "store is nil")
+		_, err = idem.New((*memory.Store)(nil))
 		wantText(r, err, "store is nil")
 		for text, opt := range map[string]idem.Option{
 			"WithLease: got 30ns":    idem.WithLease(30),

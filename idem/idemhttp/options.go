@@ -204,22 +204,34 @@ func WithTokenField(name string) Option {
 		func(r *route) { r.tokenField = name })
 }
 
+func fingerprintOption(name string, scheme uint8, identify func(*Request) []byte) Option {
+	return Option{name, func(r *route) error {
+		switch {
+		case scheme == schemeCustom && identify == nil:
+			return errors.New(nilFunction)
+		case r.scheme != 0 && r.scheme != scheme:
+			return errors.New("another fingerprint option already says what counts: keep one of the two")
+		}
+		r.scheme, r.fingerprintFunc = scheme, identify
+		return nil
+	}}
+}
+
 // WithRawFingerprint compares requests by their bytes instead of their meaning. It is
 // faster, and refuses a retry whose JSON is spelt differently or whose multipart boundary is new.
 func WithRawFingerprint() Option {
-	return option("WithRawFingerprint", true, "", func(r *route) { r.scheme = schemeRaw })
+	return fingerprintOption("WithRawFingerprint", schemeRaw, nil)
 }
 
 // WithFingerprint makes two requests the same if identify returns the same bytes for both.
 // Nothing else counts, not even the path. Only a hash of the bytes is stored.
 func WithFingerprint(identify func(*Request) []byte) Option {
-	return option("WithFingerprint", identify != nil, nilFunction,
-		func(r *route) { r.scheme, r.fingerprintFunc = schemeCustom, identify })
+	return fingerprintOption("WithFingerprint", schemeCustom, identify)
 }
 
 // WithoutFingerprint replays the first response to any request with its key.
 func WithoutFingerprint() Option {
-	return option("WithoutFingerprint", true, "", func(r *route) { r.scheme = schemeNone })
+	return fingerprintOption("WithoutFingerprint", schemeNone, nil)
 }
 
 // WithClassifier decides what a response means, for APIs that report errors inside a 200.

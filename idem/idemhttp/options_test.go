@@ -43,6 +43,7 @@ func TestBadConfigurationPanicsAndNamesItsCause(t *testing.T) {
 		"WithOptionalKey: WithBackground": {idemhttp.WithOptionalKey(), idemhttp.WithBackground("/s")},
 		"WithBackground: got":             {idemhttp.WithBackground("")},
 		"WithFingerprint":                 {idemhttp.WithFingerprint(nil)},
+		"WithoutFingerprint: another":     {idemhttp.WithRawFingerprint(), idemhttp.WithoutFingerprint()},
 		"WithClassifier":                  {idemhttp.WithClassifier(nil)},
 		"WithRecover":                     {idemhttp.WithRecover(nil)},
 		"WithReference":                   {idemhttp.WithReference(nil)},
