@@ -17,7 +17,7 @@ type plan struct {
 	asking bool // ASKING before each command
 	acks   int  // how many replicas must acknowledge its writes
 	look   bool // whether that number must be checked first
-	early  bool // whether WAIT goes in the writes' own pipeline
+	early  bool // whether WAIT goes in the writes' first pipeline
 }
 
 // pinned reports whether a WAIT may follow, which counts only on the connection that wrote.

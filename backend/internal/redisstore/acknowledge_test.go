@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -68,7 +69,7 @@ func TestSwapCountsOnlyOnceTheReplicaHasIt(t *testing.T) {
 	eachPair(t, func(t *testing.T, c client, flavor testserver.Flavor) {
 		primary, replica := testserver.StartReplicated(t, flavor)
 		s := c.open(t, at(primary.Addr), idemredis.WithReplicaAcks(1))
-		put(t, s, "k", "a")
+		awaitPut(t, s, "k", "a")
 		swap(t, s, "k", "a", "b")
 		if got := replica.Do("GET", "k"); got != "b" {
 			t.Errorf("after the swap the replica holds %q", got)
@@ -78,6 +79,27 @@ func TestSwapCountsOnlyOnceTheReplicaHasIt(t *testing.T) {
 		replica.Pause()
 		_, _, err := s.Swap(t.Context(), "k", []byte("b"), []byte("c"), time.Hour)
 		wantError(t, err, "did not acknowledge")
+
+		// On a connection that has written nothing, a newer server grants the first pipeline's WAIT.
+		fresh := c.open(t, at(primary.Addr), idemredis.WithReplicaAcks(1))
+		_, _, err = fresh.Swap(t.Context(), "k", []byte("b"), []byte("d"), time.Hour)
+		wantError(t, err, "did not acknowledge")
+	})
+}
+
+// One wait after another would outlast the deadline of the replays in the same batch.
+func TestBatchOfSeveralPipelinesWaitsOutASilentReplicaOnce(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		primary, replica := testserver.StartReplicated(t, testserver.Debian)
+		s := c.open(t, at(primary.Addr), idemredis.WithReplicaAcks(1))
+		replica.Pause()
+		primary.Do("SET", "k", "a", "PX", 600000)
+		primary.Do("SCRIPT", "FLUSH")
+		primary.Do("CONFIG", "RESETSTAT")
+		_, _, err := s.Swap(t.Context(), "k", []byte("a"), []byte("b"), time.Hour)
+		if wantError(t, err, "did not acknowledge"); calls(primary, "wait") != 1 {
+			t.Errorf("the swap took %d WAITs", calls(primary, "wait"))
+		}
 	})
 }
 
@@ -147,6 +169,31 @@ func TestLostReplicaStopsWritesForTheGraceOnly(t *testing.T) {
 				t.Errorf("the primary acknowledged alone after %v", took)
 			}
 			expectUnacknowledged(t, strict, "third")
+		})
+	})
+}
+
+// Without INFO every WAIT is a long one, which must not pass for a silence of the primary.
+func TestSwapsDoNotProlongTheGrace(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client) {
+		primary, replica := testserver.StartReplicated(t, testserver.Debian)
+		s := c.open(t, addUser(primary, "-info"), idemredis.WithReplicaGrace(4*time.Second))
+		testserver.Await(t, "the replica to be noticed", func() error {
+			primary.Do("CONFIG", "RESETSTAT")
+			if awaitPut(t, s, "warm", "v"); tryPut(t, s, "warm", "v") != nil || calls(primary, "wait") != 2 {
+				return errors.New("a write did not wait")
+			}
+			return nil
+		})
+		replica.Kill()
+		crowd(4, func(key string) {
+			primary.Do("SET", key, "v", "PX", 600000)
+			n, _ := strconv.Atoi(key[1:])
+			time.Sleep(time.Duration(n) * 300 * time.Millisecond) // so that flushes overlap
+			testserver.Await(t, "the grace to end", func() error {
+				_, _, err := s.Swap(t.Context(), key, []byte("v"), []byte("v"), time.Hour)
+				return err
+			})
 		})
 	})
 }

@@ -94,17 +94,18 @@ func emptied[T any](s []T) []T {
 	return s[:0]
 }
 
-// run settles every call. If it is given a closing command, it sends that after the last
-// write, and returns its result.
-func (x *exchange) run(ctx context.Context, conn Conn, closing Command) (Result, error) {
+// run settles every call. If it is given a closing command, it ends each pipeline with that,
+// or only the first if once is set. It returns the last result, and whether that is of the
+// last pipeline and so follows every write.
+func (x *exchange) run(ctx context.Context, conn Conn, closing Command, once bool) (_ Result, last bool, _ error) {
 	for len(x.todo) > 0 {
 		x.encode()
 		read := x.addRead()
-		if closing.Args != nil {
+		if last = closing.Args != nil; last {
 			x.add(sender{}, closing.Shape, closing.Args...)
 		}
 		if err := conn.Exec(ctx, x.commands); err != nil {
-			return Result{}, err
+			return Result{}, false, err
 		}
 		for i, from := range x.senders {
 			if from.calls != nil {
@@ -112,13 +113,16 @@ func (x *exchange) run(ctx context.Context, conn Conn, closing Command) (Result,
 			}
 		}
 		x.decodeRead(read)
-		if closing.Args != nil {
+		if last {
 			closing.Result = x.commands[len(x.commands)-1].Result
+		}
+		if once {
+			closing.Args = nil
 		}
 		x.resetPipeline()
 		x.todo, x.next = x.next, emptied(x.todo)
 	}
-	return closing.Result, nil
+	return closing.Result, last, nil
 }
 
 // encode builds the commands for x.todo. The calls of a batch are concurrent, so any order will do.

@@ -32,7 +32,7 @@ func openFlooded(t *testing.T, c client, server *testserver.Redis, rules ...any)
 	to := addUser(server, rules...)
 	to.addrs = []string{proxy.Addr}
 	s := c.open(t, to)
-	crowd(floodKeys, func(key string) { put(t, s, key, "of "+key) })
+	crowd(floodKeys, func(key string) { awaitPut(t, s, key, "of "+key) })
 	proxy.DelayReplies(20 * time.Millisecond)
 	flood(t, s)
 	return s

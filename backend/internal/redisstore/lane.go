@@ -73,8 +73,13 @@ func (l *lane) flush(ctx context.Context, calls []*batch.Call, p plan) (err erro
 	x.begin(l, calls, p.asking)
 	defer func() { conn.Release(err != nil || x.stale); x.end() }()
 
-	closing, err := x.run(ctx, conn, l.closing(ctx, p))
-	if time.Since(p.start) > stall {
+	closing, last, err := x.run(ctx, conn, l.closing(ctx, p), p.early)
+	silence := time.Since(p.start)
+	missed := p.early && err == nil && closing.Err == "" && int(closing.Int) < p.acks
+	if missed {
+		silence -= longWait // that was a replica's, and must not restart the grace
+	}
+	if silence > stall {
 		l.replicas.stalled()
 	}
 	if err != nil {
@@ -85,7 +90,8 @@ func (l *lane) flush(ctx context.Context, calls []*batch.Call, p plan) (err erro
 		p.acks, err = l.look(ctx, conn, info(closing.Text), p.start)
 	}
 	if err == nil && p.acks > 0 && len(x.written) > 0 {
-		if !p.early {
+		// A replica that has missed one WAIT gets no other, which would outlast the replays' deadline.
+		if covered := p.early && last; !covered && !missed {
 			closing, err = wait(ctx, conn, p.acks, l.replicas.patience())
 		}
 		if err == nil {
