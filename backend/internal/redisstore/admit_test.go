@@ -61,6 +61,7 @@ func TestUnfitSetUpFailsAtConstruction(t *testing.T) {
 		refused(addUser(primary, "-wait"), none, "WAIT", "WithReplicaAcks(0)")
 		refused(at(primary.Addr), idemredis.WithReplicaAcks(-1), "WithReplicaAcks(-1)")
 		refused(at(primary.Addr), idemredis.WithReplicaGrace(-time.Second), "WithReplicaGrace(-1s)")
+		refused(at(primary.Addr), idemredis.WithReplicaGrace(30), "WithReplicaGrace(30ns)")
 		refused(at(primary.Addr), idemredis.WithLogger(nil), "WithLogger(nil)")
 		refused(target{addrs: []string{primary.Addr}, user: "nobody"}, none, "WRONGPASS")
 		put(t, c.open(t, addUser(primary, "-wait"), idemredis.WithReplicaAcks(0)), "k", "v")

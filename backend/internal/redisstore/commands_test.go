@@ -138,7 +138,7 @@ func TestReadsThatShareAScriptGetTheirOwnValueAndLife(t *testing.T) {
 				t.Errorf("Get(%q) = %q, %v, %v; want %q for %d hours", key, value, life, err, want, hours)
 			}
 		})
-		if scripts := calls(server, "evalsha"); scripts > 50 {
+		if scripts := calls(server, "evalsha"); scripts < 200/32 || scripts > 50 {
 			t.Errorf("200 reads took %d scripts", scripts)
 		}
 	})

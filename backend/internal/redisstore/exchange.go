@@ -125,6 +125,10 @@ func (x *exchange) run(ctx context.Context, conn Conn, closing Command, once boo
 	return closing.Result, last, nil
 }
 
+// sharedReads bounds the keys of one read script, which holds all their values at once. Writes
+// are bounded by the bytes of their batch.
+const sharedReads = 32
+
 // encode builds the commands for x.todo. The calls of a batch are concurrent, so any order will do.
 func (x *exchange) encode() {
 	share := x.lane.oneSlot.Load()
@@ -139,7 +143,7 @@ func (x *exchange) encode() {
 		switch {
 		case s.way != plainCommand:
 			// Starting a script costs the server more than the work in it.
-			for j := i + 1; share && j < len(x.todo); j++ {
+			for j := i + 1; share && j < len(x.todo) && (c.Op != batch.Get || len(x.members)-first < sharedReads); j++ {
 				if other := &x.todo[j]; other.call != nil && other.way == s.way && mode(other.call) == mode(c) {
 					x.members, other.call = append(x.members, other.call), nil
 				}

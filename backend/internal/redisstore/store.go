@@ -44,7 +44,7 @@ func New[Option ~func(*Config)](ctx context.Context, transport Transport, opts [
 	switch {
 	case config.ReplicaAcks < 0:
 		return nil, fmt.Errorf("WithReplicaAcks(%d): pass a number of replicas, or 0 to wait for none", config.ReplicaAcks)
-	case config.ReplicaGrace <= 0:
+	case config.ReplicaGrace < time.Millisecond:
 		return nil, fmt.Errorf("WithReplicaGrace(%v): pass a period longer than a failover takes", config.ReplicaGrace)
 	case config.Logger == nil:
 		return nil, errors.New("WithLogger(nil): pass a logger, or leave the option out to use slog.Default")
