@@ -17,11 +17,11 @@ import (
 
 // conditions are what the subjects in one table have in common.
 type conditions struct {
-	callers int  // 64 if 0
-	size    int  // of the request and of the response; small if 0
-	records int  // stored before the clock starts
-	newKeys int  // if not 0, one in so many requests among the replays has a new key
-	once    bool // one round only, as filling the store takes minutes
+	callers int // 64 if 0
+	size    int // of the request and of the response; small if 0
+	records int // stored before the clock starts
+	newKeys int // if not 0, one in so many requests among the replays has a new key
+	rounds  int // 5 if 0
 	sockets bool
 	replica bool
 	flavor  testserver.Flavor

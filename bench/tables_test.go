@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"regexp"
@@ -13,7 +14,7 @@ import (
 )
 
 var (
-	rounds = flag.Int("rounds", 5, "how many times each subject is measured")
+	rounds = flag.Int("rounds", 0, "how many times each subject is measured, in place of each table's own number")
 	length = flag.Duration("phase", 500*time.Millisecond, "how long first requests, and then replays, are sent")
 	only   = flag.String("rows", "", "measure only the rows that match this regular expression")
 )
@@ -31,6 +32,7 @@ type table struct {
 }
 
 func tables() []table {
+	const many = 21 // rounds, for the tables that are held against a target
 	onRedis := []row{{"plain", plainBaseline}, {"go-redis", netHTTP(onGoRedis)}, {"rueidis", netHTTP(onRueidis)}}
 	others := []row{{"memory", netHTTP(onMemory)}, {"bolt", netHTTP(onBolt)}, {"postgres", netHTTP(onPostgres)}}
 	raw := row{"go-redis, raw fingerprint", netHTTP(onGoRedis, idemhttp.WithRawFingerprint())}
@@ -43,9 +45,9 @@ func tables() []table {
 		}
 	}
 	return []table{
-		{"redis", conditions{}, slices.Concat(onRedis, []row{raw, {"bare, simple pipelines", bareHTTP(onPipelines)}, {"bare, go-redis store", bareHTTP(onGoRedis)}})},
-		{"fiber-redis", conditions{}, slices.Concat(fibers, []row{{"bare, go-redis store", bareFiber(onGoRedis)}})},
-		{"fiber-memory", conditions{}, []row{
+		{"redis", conditions{rounds: many}, slices.Concat(onRedis, []row{raw, {"bare, simple pipelines", bareHTTP(onPipelines)}, {"bare, go-redis store", bareHTTP(onGoRedis)}})},
+		{"fiber-redis", conditions{rounds: many}, slices.Concat(fibers, []row{{"bare, go-redis store", bareFiber(onGoRedis)}})},
+		{"fiber-memory", conditions{rounds: many}, []row{
 			{"Fiber's own", fibersOwnOnMemory}, {"fiber, raw", viaFiber(onMemory, idemhttp.WithRawFingerprint())}, {"bare, memory store", bareFiber(onMemory)},
 		}},
 		{"1-in-10-new", conditions{newKeys: 10}, onRedis},
@@ -54,7 +56,7 @@ func tables() []table {
 		{"redis8", conditions{flavor: testserver.Redis8}, onRedis},
 		{"replica", conditions{replica: true}, onRedis},
 		{"sockets", conditions{sockets: true}, slices.Concat(onRedis, fibers[:2])},
-		{"1-caller", conditions{callers: 1}, stores},
+		{"1-caller", conditions{callers: 1, rounds: many}, stores},
 		{"1024-callers", conditions{callers: 1024}, stores},
 		{"16KiB", conditions{size: medium}, slices.Concat(stores, []row{raw})},
 		{"1MiB", conditions{size: large, callers: 8}, slices.Concat(stores, []row{raw})},
@@ -64,8 +66,9 @@ func tables() []table {
 		{"interfaces-1MiB", conditions{size: large, callers: 8}, interfaces(onMemory)},
 		{"100k-records", conditions{records: 100_000}, stores[1:4]},
 		{"1M-records", conditions{records: 1_000_000}, stores[1:4]},
-		{"100k-on-disk", conditions{records: 100_000, once: true}, stores[4:]},
-		{"1M-on-disk", conditions{records: 1_000_000, once: true}, stores[4:]},
+		// Filling these stores takes minutes.
+		{"100k-on-disk", conditions{records: 100_000, rounds: 1}, stores[4:]},
+		{"1M-on-disk", conditions{records: 1_000_000, rounds: 1}, stores[4:]},
 	}
 }
 
@@ -76,7 +79,7 @@ func Benchmark(b *testing.B) {
 		b.Run(t.name, func(b *testing.B) {
 			rows := slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool { return !selected.MatchString(r.name) })
 			results := make([][]round, len(rows))
-			for n := 0; n == 0 || n < *rounds && !t.once; n++ {
+			for range cmp.Or(*rounds, t.rounds, 5) {
 				for i, r := range rows { // in turn, so that a slow spell of the machine hits them alike
 					results[i] = append(results[i], measure(b, t.conditions, r.build, *length))
 				}
