@@ -1,6 +1,6 @@
 // Package batch lets concurrent store calls share one round trip or one commit.
 //
-// There is no timer: a call that finds a flush free leaves at once, and the calls that
+// No timer holds a call back: one that finds a flush free leaves at once, and the calls that
 // arrive meanwhile leave together in the next. Flushes run on goroutines of their own,
 // which exit when the queue is empty, so a caller can always give up and there is
 // nothing to close. [Config.Direct] is the one exception.
@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -76,10 +77,13 @@ type Batcher struct {
 	mu         sync.Mutex
 	head, tail *Call
 	queued     int
-	running    int  // workers that count against Config.Flushes
-	gathering  int  // those of them that are about to look at the queue
-	stragglers int  // workers that count against Config.Stragglers
-	crowded    bool // whether the last flush had company
+	running    int       // workers that count against Config.Flushes
+	gathering  int       // those of them that are about to look at the queue
+	stragglers int       // workers that count against Config.Stragglers
+	crowded    bool      // whether the last flush had company
+	flushing   []*worker // those that have calls
+	alarm      time.Time // when sleeping callers are next roused; zero if there is none
+	timer      *time.Timer
 }
 
 // A worker is the state of one flushing goroutine.
@@ -102,7 +106,7 @@ func New(flush Flush, config Config) *Batcher {
 	config.BatchBytes = cmp.Or(config.BatchBytes, 4<<20)
 	config.QueueBytes = cmp.Or(config.QueueBytes, 64<<20)
 	b := &Batcher{flush: flush, config: config, room: semaphore.NewWeighted(int64(config.QueueBytes))}
-	b.calls.New = func() any { return &Call{done: make(chan struct{}, 1)} }
+	b.calls.New = func() any { return &Call{done: make(chan bool, 2)} }
 	b.workers.New = func() any {
 		w := new(worker)
 		w.ctx, w.cancel = context.WithCancel(context.Background())
@@ -127,11 +131,16 @@ func (b *Batcher) Do(ctx context.Context, req Request) Reply {
 	c := b.calls.Get().(*Call)
 	c.fill(ctx, req, cost)
 
-	if _, ok := ctx.(DeadlineOnly); ok && b.config.Direct != nil && b.direct(ctx, c) {
-		return b.recycle(c)
-	}
-
+	_, punctual := ctx.(DeadlineOnly)
 	b.mu.Lock()
+	if punctual && b.config.Direct != nil && b.running == 0 && !b.crowded { // it has no call to share a flush with
+		b.running++
+		b.mu.Unlock()
+		if b.direct(ctx, c) {
+			return b.recycle(c)
+		}
+		b.mu.Lock()
+	}
 	if b.head == nil {
 		b.head = c
 	} else {
@@ -143,8 +152,12 @@ func (b *Batcher) Do(ctx context.Context, req Request) Reply {
 	} else {
 		b.staff()
 	}
+	asleep := punctual && b.setAlarm(c)
 	b.mu.Unlock()
 
+	if asleep && <-c.done {
+		return b.recycle(c)
+	}
 	select {
 	case <-c.done:
 	case <-ctx.Done():
@@ -156,16 +169,8 @@ func (b *Batcher) Do(ctx context.Context, req Request) Reply {
 	return b.recycle(c)
 }
 
-// direct offers c to Config.Direct if there is no call that it could share a flush with.
+// direct offers c to Config.Direct, and then frees the place that its caller took in b.running.
 func (b *Batcher) direct(ctx context.Context, c *Call) (done bool) {
-	b.mu.Lock()
-	if b.running > 0 || b.crowded {
-		b.mu.Unlock()
-		return false
-	}
-	b.running++
-	b.mu.Unlock()
-
 	done = true // also if it panics
 	defer func() {
 		b.mu.Lock()
@@ -287,6 +292,7 @@ func (b *Batcher) gather(w *worker) bool {
 		b.head, c.next = c.next, nil
 		b.queued--
 		if c.ctx == nil || c.ctx.Err() != nil {
+			c.rouse()
 			dropped += c.cost
 			continue
 		}
@@ -305,6 +311,7 @@ func (b *Batcher) gather(w *worker) bool {
 		b.running--
 		return false
 	}
+	b.flushing = append(b.flushing, w)
 	b.crowded = w.waiting > 1 || b.running > 1
 	b.staff()
 	return true
@@ -328,6 +335,7 @@ func (b *Batcher) answer(w *worker) (more bool) {
 		c.answered = true
 		size += c.cost
 	}
+	b.flushing = slices.DeleteFunc(b.flushing, func(other *worker) bool { return other == w })
 	switch {
 	case w.straggling:
 		b.stragglers--
@@ -342,7 +350,7 @@ func (b *Batcher) answer(w *worker) (more bool) {
 
 	b.room.Release(int64(size))
 	for _, c := range w.calls {
-		c.done <- struct{}{}
+		c.done <- true
 	}
 	clear(w.calls)
 	w.calls = w.calls[:0]

@@ -194,6 +194,29 @@ func TestOnlyALoneCallThatCannotBeCancelledGoesDirect(t *testing.T) {
 	})
 }
 
+func TestSleepingCallersLeaveAtTheirOwnDeadlines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate(Config{Flushes: 2})
+		defer close(g.open)
+		var wg sync.WaitGroup
+		// The first two are stuck in flushes, and the rest in the queue. Some come after an alarm.
+		for _, c := range []struct{ after, timeout int }{{0, 9}, {0, 3}, {0, 5}, {0, 1}, {2, 20}, {0, 4}, {30, 1}} {
+			time.Sleep(time.Duration(c.after) * time.Second)
+			wg.Go(func() {
+				start, timeout := time.Now(), time.Duration(c.timeout)*time.Second
+				ctx, cancel := context.WithTimeout(t.Context(), timeout)
+				defer cancel()
+				err := g.Do(deadlineOnly{ctx}, Request{Key: "k"}).Err
+				if took := time.Since(start); took != timeout || !errors.Is(err, context.DeadlineExceeded) {
+					t.Errorf("a call with %d s got %v after %v", c.timeout, err, took)
+				}
+			})
+			synctest.Wait()
+		}
+		wg.Wait()
+	})
+}
+
 func TestErrorOrPanicFailsTheWholeFlush(t *testing.T) {
 	b := New(func(_ context.Context, calls []*Call) error {
 		if calls[0].Applied = true; calls[0].Key == "panic" {
@@ -225,8 +248,14 @@ func TestEveryCallerGetsItsOwnReplyAmidTimeouts(t *testing.T) {
 				for range 100 {
 					value := strconv.Itoa(random.IntN(1 << random.IntN(30)))
 					ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(20))*time.Millisecond)
+					if random.IntN(2) == 0 {
+						ctx = deadlineOnly{ctx}
+					}
 					if r := b.Do(ctx, Request{Key: value, Value: []byte(value)}); string(r.Current) != value && ctx.Err() == nil {
 						t.Errorf("sent %q, got %+v", value, r)
+					}
+					if deadline, _ := ctx.Deadline(); time.Now().After(deadline) {
+						t.Errorf("a call returned %v after its deadline", time.Since(deadline))
 					}
 					cancel()
 				}
@@ -236,7 +265,7 @@ func TestEveryCallerGetsItsOwnReplyAmidTimeouts(t *testing.T) {
 		time.Sleep(time.Second)
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if !b.room.TryAcquire(room) || b.running+b.gathering+b.stragglers != 0 {
+		if !b.room.TryAcquire(room) || b.running+b.gathering+b.stragglers+len(b.flushing) != 0 {
 			t.Errorf("the idle batcher still holds room or workers: %d, %d, %d", b.running, b.gathering, b.stragglers)
 		}
 	})

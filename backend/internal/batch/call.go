@@ -40,7 +40,7 @@ type Call struct {
 
 	buf   []byte
 	cost  int
-	done  chan struct{}
+	done  chan bool // gets false if the caller is roused, and true when the reply is ready
 	alone [1]*Call
 
 	// Guarded by Batcher.mu.
@@ -48,6 +48,7 @@ type Call struct {
 	next     *Call
 	worker   *worker
 	answered bool
+	asleep   bool // the caller watches done alone
 }
 
 const (
