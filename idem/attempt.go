@@ -41,7 +41,7 @@ func AttemptFrom(ctx context.Context) (Attempt, bool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	attempt.Number, attempt.Previous = c.rec.attempt, c.rec.previous
+	attempt.Number, attempt.Previous = c.attempt, c.previous
 	return attempt, true
 }
 

@@ -28,19 +28,19 @@ type Claim struct {
 	background   bool
 	leased       bool   // it has held a lease, for an attempt or a recovery
 	running      bool   // it has started an attempt
-	prior        record // stands for what the key held before the claim
 	outer        *Claim // the guard of the same request that it runs inside, if any
 
 	// Used by one writer at a time: Begin, then whoever holds the pen.
 	last    []byte // the value that the key is believed to hold
 	seq     uint64
-	first   [recordOverhead]byte // backs the first value
-	ending  storeContext         // backs the first store call after Begin
+	ending  storeContext // backs the first store call after Begin
 	txErr   error
 	doubted bool // the observer has been told of an unknown outcome
 
-	mu  sync.Mutex
-	rec record // the lease last stored; changed under mu and with the pen
+	mu       sync.Mutex
+	*papers  // may be nil once the attempt has ended
+	attempt  int
+	previous State
 	lease
 	work     workContext
 	inner    atomic.Pointer[refusal] // what an inner guard of the same request last refused with
@@ -49,7 +49,16 @@ type Claim struct {
 	lost     atomic.Bool // the observer has been told
 }
 
+// papers are the bulky half of a Claim. The work may keep its context, and with that the claim,
+// for as long as it likes, but the papers can go to another call.
+type papers struct {
+	prior record               // stands for what the key held before the claim; fixed by Begin
+	rec   record               // the lease last stored; changed under mu and with the pen
+	first [recordOverhead]byte // backs the first value
+}
+
 var (
+	sparePapers  = sync.Pool{New: func() any { return new(papers) }}
 	spareClaims  = sync.Pool{New: func() any { return new(Claim) }}
 	spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
 )
@@ -58,9 +67,19 @@ var (
 // second write means that the first may have failed, and a client may still be sending that.
 func (c *Claim) recycle() {
 	if !c.leased && c.seq <= 1 {
-		*c = Claim{}
+		*c.papers = papers{}
+		*c = Claim{papers: c.papers}
 		spareClaims.Put(c)
 	}
+}
+
+// recyclePapers is recycle for an attempt that took two writes, both of which succeeded.
+func (c *Claim) recyclePapers() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*c.papers = papers{}
+	sparePapers.Put(c.papers)
+	c.papers = nil
 }
 
 func (e *Engine) newClaim(ctx context.Context, call *Call) *Claim {
@@ -71,6 +90,9 @@ func (e *Engine) newClaim(ctx context.Context, call *Call) *Claim {
 	text := string(append(append(b, call.Method...), call.Path...))
 
 	c := spareClaims.Get().(*Claim)
+	if c.papers == nil {
+		c.papers = sparePapers.Get().(*papers)
+	}
 	c.engine, c.parent, c.key, c.method, c.path = e, ctx, text[:keyEnd], text[keyEnd:methodEnd], text[methodEnd:]
 	c.request, c.fingerprint, c.recover = call.request, call.Fingerprint, call.Recover
 	c.token, c.detach, c.background = call.ID.Kind == KindToken, call.Detach || call.Background, call.Background
@@ -133,11 +155,14 @@ func (c *Claim) write(ctx context.Context, rec *record, ttl time.Duration, seen 
 	c.seq++
 	rec.owner, rec.seq = c.owner, c.seq
 	var spare *[]byte
-	buf := c.first[:0]
-	if rec.state.done() {
+	var buf []byte
+	switch {
+	case rec.state.done():
 		spare = spareBuffers.Get().(*[]byte)
 		buf = slices.Grow((*spare)[:0], recordOverhead+len(rec.value)+len(rec.summary))
-	} else if c.seq > 1 {
+	case c.seq == 1:
+		buf = c.first[:0]
+	default:
 		buf = make([]byte, 0, recordOverhead)
 	}
 	value := rec.encode(buf)
@@ -217,12 +242,16 @@ func (c *Claim) finish(res Result) State {
 		c.log(slog.LevelWarn, "the result is over the size limit, so retries will not get it", &rec, "result_not_kept", nil)
 	}
 	var seen sighting
-	if err := c.settle(rec, &seen); errors.Is(err, ErrLeaseLost) {
+	err := c.settle(rec, &seen)
+	if errors.Is(err, ErrLeaseLost) {
 		c.reportLost(&seen)
 	} else if err == nil && c.outer != nil {
 		c.outer.noteInner(rec.state, rec.value)
 	}
 	c.report(&rec)
+	if err == nil && c.running && c.seq == 2 {
+		c.recyclePapers()
+	}
 	c.end()
 	return rec.state
 }

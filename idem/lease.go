@@ -53,6 +53,7 @@ func (c *Claim) writeLease(ctx context.Context, rec record, seen *sighting) erro
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rec, c.safeUntil = rec, sent.Add(safe)
+	c.attempt, c.previous = rec.attempt, rec.previous
 	if c.timer == nil {
 		c.started = sent
 	}
@@ -180,12 +181,16 @@ func (c *Claim) renew(t *leaseTimer) {
 // checkFuse cancels the work shortly before someone else could take its key over.
 func (c *Claim) checkFuse() {
 	c.mu.Lock()
-	rec, holder, left, lit := c.rec, c.holder, time.Until(c.safeUntil), c.fuse != nil
-	if lit && left > 0 {
+	if c.fuse == nil {
+		c.mu.Unlock()
+		return
+	}
+	rec, holder, left := c.rec, c.holder, time.Until(c.safeUntil)
+	if left > 0 {
 		c.fuse.Reset(left)
 	}
 	c.mu.Unlock()
-	if lit && left <= 0 {
+	if left <= 0 {
 		c.log(slog.LevelError, "the lease is about to lapse, so the work is cancelled", &rec, "lease_lost", nil)
 		c.observeLost(&rec)
 		holder.end(ErrLeaseLost)

@@ -40,7 +40,7 @@ func (c *Claim) log(level slog.Level, msg string, rec *record, outcome string, e
 // logNow logs with the running attempt's record.
 func (c *Claim) logNow(level slog.Level, msg, outcome string, err error) {
 	c.mu.Lock()
-	rec := c.rec
+	rec := record{state: StateProcessing, attempt: c.attempt}
 	c.mu.Unlock()
 	c.log(level, msg, &rec, outcome, err)
 }
