@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 
@@ -70,6 +72,7 @@ type conn struct {
 	owned  bool // whether client was made for this conn
 	args   []any
 	cmds   []redis.Cmder
+	texts  []redis.StringCmd // backs most of cmds
 }
 
 var conns = sync.Pool{New: func() any { return new(conn) }}
@@ -92,7 +95,7 @@ func (c *conn) Release(bool) {
 	if c.owned {
 		c.client.Close()
 	}
-	*c = conn{args: c.args, cmds: c.cmds}
+	*c = conn{args: c.args, cmds: c.cmds, texts: c.texts}
 	conns.Put(c)
 }
 
@@ -110,8 +113,10 @@ func (c *conn) Exec(ctx context.Context, commands []redisstore.Command) error {
 	defer func() {
 		clear(c.args)
 		clear(c.cmds)
+		clear(c.texts)
 		c.args, c.cmds = c.args[:0], c.cmds[:0]
 	}()
+	c.texts = slices.Grow(c.texts[:0], len(commands))[:len(commands)]
 	for i := range commands {
 		command, first := &commands[i], len(c.args)
 		c.args = append(c.args, name(command.Args[0]))
@@ -130,7 +135,8 @@ func (c *conn) Exec(ctx context.Context, commands []redisstore.Command) error {
 		case i == 0:
 			cmd = textOnce{redis.NewStringCmd(ctx, args...)}
 		default:
-			cmd = redis.NewStringCmd(ctx, args...)
+			c.texts[i] = *redis.NewStringCmd(ctx, args...)
+			cmd = &c.texts[i]
 		}
 		c.cmds = append(c.cmds, cmd)
 	}
@@ -204,7 +210,7 @@ func result(cmd redis.Cmder) (redisstore.Result, error) {
 	if texts, ok := cmd.(*redis.StringSliceCmd); ok {
 		items := make([]redisstore.Result, len(texts.Val()))
 		for i, text := range texts.Val() {
-			items[i].Text = []byte(text)
+			items[i].Text = unsafe.Slice(unsafe.StringData(text), len(text)) // as StringCmd.Bytes does: nothing else has them
 		}
 		return redisstore.Result{Items: items}, nil
 	}
