@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/gob"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/big"
@@ -199,6 +200,32 @@ func TestTheProgramsOwnMistakesSpendNeitherKeyNorMessage(t *testing.T) {
 	attempt, err := idem.Do(t.Context(), engine, idem.Request{Operation: "o", Key: "k"}, work)
 	if attempt != 1 || err != nil {
 		t.Errorf("the next call ran as attempt %d, with %v; want the first", attempt, err)
+	}
+}
+
+func TestAContextThatOutlivesItsWorkKeepsItsOwnAttempt(t *testing.T) {
+	engine, err := idem.New(memory.New())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var kept []context.Context
+	var want []idem.Attempt
+	for i := range 30 { // three attempts for each key
+		req := idem.Request{Operation: "o", Key: fmt.Sprint(i / 3)}
+		_, _ = idem.Do(t.Context(), engine, req, func(ctx context.Context) (int, error) {
+			attempt, _ := idem.AttemptFrom(ctx)
+			equal(t, attempt.Number, i%3+1)
+			kept, want = append(kept, ctx), append(want, attempt)
+			return 0, errWork
+		})
+	}
+	equal(t, len(kept), 30)
+	for i, ctx := range kept {
+		attempt, _ := idem.AttemptFrom(ctx)
+		equal(t, attempt, want[i])
+		if err := idem.Irreversible(ctx); !errors.Is(err, idem.ErrNoAttempt) {
+			t.Errorf("Irreversible after the work: %v; want ErrNoAttempt", err)
+		}
 	}
 }
 
