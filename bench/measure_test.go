@@ -17,11 +17,12 @@ import (
 
 // conditions are what the subjects in one table have in common.
 type conditions struct {
-	callers int // 64 if 0
-	size    int // of the request and of the response; small if 0
-	records int // stored before the clock starts
-	newKeys int // if not 0, one in so many requests among the replays has a new key
-	rounds  int // 5 if 0
+	callers int  // 64 if 0
+	size    int  // of the request and of the response; small if 0
+	records int  // stored before the clock starts
+	newKeys int  // if not 0, one in so many requests among the replays has a new key
+	rounds  int  // 5 if 0
+	reread  bool // every key is replayed once first, in case the system has dropped its page
 	sockets bool
 	replica bool
 	flavor  testserver.Flavor
@@ -91,6 +92,10 @@ func measure(tb testing.TB, c conditions, build subject, length time.Duration) r
 	r.first = s.drive(callers, length, fresh(warm+limit))
 	used := int(keys.Load())
 	r.bytes = (s.stat("used_memory") - before) / float64(used-warm)
+	if c.reread {
+		keys.Store(0)
+		s.drive(callers, time.Hour, fresh(used))
+	}
 	another := fresh(len(s.runs))
 	r.replay = s.drive(callers, length, func() int {
 		if c.newKeys > 0 && rand.IntN(c.newKeys) == 0 {

@@ -67,8 +67,10 @@ func tables() []table {
 		{"100k-records", conditions{records: 100_000}, stores[1:4]},
 		{"1M-records", conditions{records: 1_000_000}, stores[1:4]},
 		// Filling these stores takes minutes.
-		{"100k-on-disk", conditions{records: 100_000, rounds: 1}, stores[4:]},
-		{"1M-on-disk", conditions{records: 1_000_000, rounds: 1}, stores[4:]},
+		{"100k-bolt", conditions{records: 100_000, rounds: 3, reread: true}, stores[4:5]},
+		{"1M-bolt", conditions{records: 1_000_000, rounds: 3, reread: true}, stores[4:5]},
+		{"100k-postgres", conditions{records: 100_000, rounds: 1, reread: true}, stores[5:]},
+		{"1M-postgres", conditions{records: 1_000_000, rounds: 1, reread: true}, stores[5:]},
 	}
 }
 
