@@ -25,7 +25,8 @@ type Proxy struct {
 // A link is one client's connection. Its flags are guarded by Proxy.mu.
 type link struct {
 	client, server net.Conn
-	doomed, silent bool
+	doom           []byte // the trigger that it has met, until a reply comes
+	silent         bool
 }
 
 func (l *link) close() {
@@ -82,7 +83,7 @@ func (p *Proxy) DelayReplies(d time.Duration) { p.locked(func() { p.delay = d })
 func (p *Proxy) DropReplies(on bool) { p.locked(func() { p.dropping = on }) }
 
 // LoseReplyTo delivers the next request that contains text, and cuts its connection in
-// place of the answer.
+// place of the answer. If that connection ends before it is answered, the next request takes its turn.
 func (p *Proxy) LoseReplyTo(text string) { p.locked(func() { p.trigger = []byte(text) }) }
 
 // Lost returns how many replies [Proxy.LoseReplyTo] has cost.
@@ -121,7 +122,11 @@ func (p *Proxy) serve(client net.Conn, target string) {
 	wg.Go(func() { p.pump(l, client, server, p.request) })
 	p.pump(l, server, client, p.reply)
 	wg.Wait()
-	p.locked(func() { delete(p.links, l) })
+	p.locked(func() {
+		if delete(p.links, l); l.doom != nil {
+			p.trigger = l.doom
+		}
+	})
 }
 
 // pump copies one direction. Inspect runs under p.mu; it returns how long to hold data back.
@@ -149,14 +154,14 @@ func (p *Proxy) pump(l *link, from, to net.Conn, inspect func(*link, []byte) tim
 
 func (p *Proxy) request(l *link, data []byte) time.Duration {
 	if p.trigger != nil && !l.silent && bytes.Contains(data, p.trigger) {
-		p.trigger, l.doomed = nil, true
+		p.trigger, l.doom = nil, p.trigger
 	}
 	return 0
 }
 
 func (p *Proxy) reply(l *link, _ []byte) time.Duration {
-	if l.doomed {
-		l.doomed = false
+	if l.doom != nil {
+		l.doom = nil
 		p.lost++
 		l.close()
 	}
