@@ -15,9 +15,11 @@ import (
 	"fmt"
 	"log"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
@@ -78,5 +80,5 @@ func run(ctx context.Context, listener net.Listener, postgresURL, redisURL strin
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
 
-	return serve.Until(ctx, listener, routes(engine, records), "")
+	return serve.Until(ctx, listener, &http.Server{Handler: routes(engine, records), ReadTimeout: 10 * time.Second}, "")
 }

@@ -62,13 +62,12 @@ func run(addr, storeURL string, lease time.Duration, routes func(*idem.Engine) h
 		log.Print("finishing running work; interrupt again to quit at once")
 	})
 	defer unwatch()
-	return Until(ctx, listener, routes(engine), tips)
+	return Until(ctx, listener, &http.Server{Handler: routes(engine), ReadTimeout: time.Minute}, tips)
 }
 
-// Until prints tips as [Main] does, and serves handler until ctx ends. It then lets running
+// Until prints tips as [Main] does, and runs server until ctx ends. It then lets running
 // requests finish.
-func Until(ctx context.Context, listener net.Listener, handler http.Handler, tips string) error {
-	server := &http.Server{Handler: handler, ReadTimeout: time.Minute}
+func Until(ctx context.Context, listener net.Listener, server *http.Server, tips string) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	fmt.Println(strings.ReplaceAll("Listening on $URL\n"+tips, "$URL", "http://"+listener.Addr().String()))
