@@ -4,7 +4,7 @@ import "github.com/idemkit/idemkit/backend/internal/batch"
 
 // When a topic is consumed again from its start, or clients resend all that they had, every
 // claim finds its key taken. In such a flood a batch reads its keys with one MGET, which costs
-// client and server a third less than a SET for each. A read never grants a claim: a key that
+// the server about a third less than a SET for each. A read never grants a claim: a key that
 // turns out to be free is claimed in a second round trip, and ends the flood.
 //
 // The batch's first claim is sent as usual. A replica would refuse it, but answer the MGET.
@@ -47,9 +47,12 @@ func (x *exchange) addRead() int {
 // decodeRead answers the claims whose keys hold another's value, and sends the rest as usual.
 // The other commands must have been decoded.
 func (x *exchange) decodeRead(place int) {
+	if len(x.reads) == 0 {
+		return
+	}
+	values := x.commands[place].Items
+	x.troubled = x.troubled || len(values) != len(x.reads)
 	for i, c := range x.reads {
-		values := x.commands[place].Items
-		x.troubled = x.troubled || len(values) != len(x.reads)
 		if x.troubled || len(values[i].Text) == 0 || vouchesFor(c, values[i].Text) {
 			x.next = append(x.next, x.lane.firstStep(c))
 		} else {
